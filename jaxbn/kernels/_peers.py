@@ -4,6 +4,7 @@ import contextlib
 import json
 import signal
 import threading
+import typing
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -49,7 +50,9 @@ class Peers:
             shard = jax.device_put(own[None], self._device)
             shape = (self.size, *own.shape)
             whole = jax.make_array_from_single_device_arrays(shape, self._sharding, [shard])
-            result: jax.Array = collective(whole).addressable_data(0).block_until_ready()
+            with _without_call_stacks():
+                collected = collective(whole)
+            result: jax.Array = collected.addressable_data(0).block_until_ready()
             return result
 
     def sum(self, table: Any) -> jax.Array:
@@ -90,6 +93,22 @@ class Peers:
                     raise kind(f"process {rank}: {failure[1]}")
                 raise _errors.JaxbnError(f"process {rank} failed with {failure[0]}: {failure[1]}")
         return value
+
+
+@contextlib.contextmanager
+def _without_call_stacks() -> Iterator[None]:
+    """Keep the caller's stack out of compiled programs, so that every process compiles the same.
+
+    The first process reaches a collective by another path than the rest. On JAX 0.12, programs
+    that differ only in their recorded stacks wait for each other for ever.
+    """
+    option, config = "jax_traceback_in_locations_limit", typing.cast(Any, jax.config)
+    usual = getattr(config, option)
+    config.update(option, 0)
+    try:
+        yield
+    finally:
+        config.update(option, usual)
 
 
 @contextlib.contextmanager

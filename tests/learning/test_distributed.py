@@ -103,10 +103,6 @@ def listening_addresses():
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
-    import jax
-
-    if jax.__version_info__ >= (0, 11):
-        pytest.skip("known fault: the CPU job stalls in a Gloo all-reduce (see docs/scaling.md)")
     folder = tmp_path_factory.mktemp("job")
     write_parts(folder)
     with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -2,12 +2,14 @@
 
 import importlib.metadata
 import os
+import platform
 import subprocess
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-# From JAX's installation guide: the oldest driver and card for each CUDA.
-_CUDA_13_DRIVER, _CUDA_13_CAPABILITY, _CUDA_12_DRIVER = 580, 7.5, 525
+# The oldest driver and card for each CUDA: https://docs.jax.dev/en/latest/installation.html
+_CUDA_12_DRIVER, _CUDA_12_CAPABILITY = 525, 5.2
+_CUDA_13_DRIVER, _CUDA_13_CAPABILITY = 580, 7.5
 _PLUGINS = ("jax-cuda13-plugin", "jax-cuda12-plugin")
 
 
@@ -47,10 +49,17 @@ def advice(card: Card, plugins: Mapping[str, str]) -> str:
         return f"{finding}, because JAX_PLATFORMS is {platforms!r}. Unset it."
     if visible in ("", "-1"):
         return f"{finding}, because CUDA_VISIBLE_DEVICES is {visible!r}. Unset it."
-    driver = _number(card.driver.partition(".")[0])
+    driver, capability = _number(card.driver.partition(".")[0]), _number(card.capability)
+    if capability < _CUDA_12_CAPABILITY:
+        return (
+            f"{finding}, and cannot use it: its compute capability is {card.capability}, and JAX "
+            f"needs {_CUDA_12_CAPABILITY} or more."
+        )
+    if platform.system() == "Windows":
+        return f"{finding}, because its GPU builds are for Linux only. Install it under WSL2."
     if driver < _CUDA_12_DRIVER:
         return f"{finding}. Update its driver from {card.driver} to {_CUDA_13_DRIVER} or later."
-    recent = driver >= _CUDA_13_DRIVER and _number(card.capability) >= _CUDA_13_CAPABILITY
+    recent = driver >= _CUDA_13_DRIVER and capability >= _CUDA_13_CAPABILITY
     command = f'pip install --upgrade "jax[cuda{13 if recent else 12}]"'
     if not plugins:
         return f"{finding}, because it is installed for the CPU only. Run: {command}"

@@ -51,7 +51,10 @@ def test_doctor_says_what_to_install_for_a_card_that_jax_misses(cli, monkeypatch
 @pytest.mark.parametrize(
     ("driver", "capability", "environment", "expected"),
     [
+        ("580.1", "7.5", {}, "jax[cuda13]"),
         ("550.54", "9.0", {}, "jax[cuda12]"),
+        ("525.60", "5.2", {}, "jax[cuda12]"),
+        ("580.1", "5.0", {}, "cannot use it"),
         ("580.1", "7.0", {}, "jax[cuda12]"),
         ("470.1", "7.0", {}, "Update its driver"),
         ("580.1", "9.0", {"JAX_PLATFORMS": "cpu"}, "JAX_PLATFORMS"),
@@ -61,6 +64,12 @@ def test_doctor_says_what_to_install_for_a_card_that_jax_misses(cli, monkeypatch
 def test_advice_fits_the_cause(driver, capability, environment, expected, monkeypatch):
     monkeypatch.setattr(os, "environ", environment)
     assert expected in advice(Card("card", driver, capability), {})
+
+
+def test_windows_is_not_told_to_install_what_it_cannot(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr("platform.system", lambda: "Windows")
+    assert "WSL2" in advice(Card("card", "580.1", "9.0"), {})
 
 
 def test_the_command_keeps_compilations_and_replaces_damaged_ones(cache_folder, tmp_path):

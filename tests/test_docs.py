@@ -22,11 +22,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     text, namespace = page.read_text(), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         same_line_numbers = "\n" * text.count("\n", 0, block.start(1)) + block[1]
-        try:
-            exec(compile(same_line_numbers, str(page), "exec"), namespace)
-        except ImportError as error:
-            if (error.name or getattr(error.__cause__, "name", None)) != "pgmpy":
-                raise
+        exec(compile(same_line_numbers, str(page), "exec"), namespace)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -11,11 +11,12 @@ import numpy as np
 
 from jaxbn.core._arrays import Floats, Ints
 from jaxbn.core._bitsets import bits
+from jaxbn.core._errors import TooLargeError
 from jaxbn.core._ragged import ranges
 from jaxbn.core._scorer import Family
 from jaxbn.kernels._batch import Batch, BatchShape
 from jaxbn.kernels._counting import CaseKeys
-from jaxbn.kernels._device import fetch, float64
+from jaxbn.kernels._device import describe_device, fetch, float64, is_out_of_memory
 from jaxbn.kernels._rows import EncodedRows
 from jaxbn.kernels._split_rows import SplitRows
 from jaxbn.kernels._tuning import compiled_count, plan_for
@@ -33,18 +34,44 @@ class Statistics(NamedTuple):
     adjusted_freedom: Floats  # the same, summed over the states of S, counting only states seen
 
 
-def statistics(rows: EncodedRows, wanted: Mapping[Family, int]) -> Iterator[Statistics]:
-    """Test each x, given its set, against each variable of a bitmask. Yields a launch at a time."""
-    columns = fetch((rows.arrays.upper, rows.arrays.lower))
-    plan = plan_for(rows, cpu_shape=_SHAPE)
-    for batch in plan.batches(rows, list(wanted)):
-        keying, how = batch.keying(), plan.counting(batch.shape, rows.n_lanes)
+class IndependenceTests:
+    """Tests on one table. When its device runs out of memory, their batches are halved for good."""
+
+    def __init__(self, rows: EncodedRows) -> None:
+        self._rows, self._plan = rows, plan_for(rows, cpu_shape=_SHAPE)
+        self._columns = fetch((rows.arrays.upper, rows.arrays.lower))
+
+    def statistics(self, wanted: Mapping[Family, int]) -> Iterator[Statistics]:
+        """Test each x, given its set, against each variable of a bitmask, a launch at a time."""
+        left = dict(wanted)
+        while left:
+            try:
+                for batch in self._plan.batches(self._rows, list(left)):
+                    keying = batch.keying()
+                    table = self._count(batch, keying)
+                    yield _of_batch(self._rows, batch, keying, table, self._columns, wanted)
+                    for family in batch.families:
+                        del left[family]
+            except (RuntimeError, ValueError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                self._halve(error)
+
+    def _count(self, batch: Batch, keying: Any) -> Any:
+        rows, how = self._rows, self._plan.counting(batch.shape, self._rows.n_lanes)
         if isinstance(rows, SplitRows):
-            table = fetch(rows.count(batch, keying, how))
-        else:
-            with float64():
-                table = fetch(compiled_count(rows.arrays, keying, how))
-        yield _of_batch(rows, batch, keying, table, columns, wanted)
+            return fetch(rows.count(batch, keying, how))
+        with float64():
+            return fetch(compiled_count(rows.arrays, keying, how))
+
+    def _halve(self, error: Exception) -> None:
+        half = self._plan.halved()
+        if half is None:
+            raise TooLargeError(
+                f"the {describe_device(self._rows.device)} has too little memory left for even one "
+                "test; free some, or lower row_budget or max_conditioning"
+            ) from error
+        self._plan = half
 
 
 def _of_batch(

@@ -12,7 +12,7 @@ from jaxbn.core._errors import InputError, check_integer, check_positive, unknow
 from jaxbn.core._pdag import Pdag, named_arcs
 from jaxbn.core._progress import progress_bar
 from jaxbn.core._scorer import Family
-from jaxbn.kernels._independence import statistics
+from jaxbn.kernels._independence import IndependenceTests
 from jaxbn.kernels._rows import Cases, EncodedRows
 from jaxbn.learning._pc_orientation import Orientation
 from jaxbn.learning._pc_skeleton import Skeleton, Tester
@@ -87,7 +87,9 @@ def pc_steps(
     most = run.n
     if max_conditioning is not None:
         most = check_integer("max_conditioning", max_conditioning)
-    tester = functools.partial(_tests, _rows_to_test(run), test, degrees_of_freedom)
+    tester = functools.partial(
+        _tests, IndependenceTests(_rows_to_test(run)), test, degrees_of_freedom
+    )
     return (yield from steps_with_tests(run, tester, significance, most))
 
 
@@ -130,11 +132,11 @@ def _rows_to_test(run: Run) -> EncodedRows:
 
 
 def _tests(
-    rows: EncodedRows, test: Test, degrees_of_freedom: Freedom, wanted: Mapping[Family, int]
+    tests: IndependenceTests, test: Test, degrees_of_freedom: Freedom, wanted: Mapping[Family, int]
 ) -> Iterator[tuple[int, int, int, float, float]]:
     from scipy.special import chdtrc
 
-    for each in statistics(rows, wanted):
+    for each in tests.statistics(wanted):
         values = each.g2 if test == "g2" else each.chi2
         adjusted = degrees_of_freedom == "adjusted"
         freedom = each.adjusted_freedom if adjusted else each.nominal_freedom

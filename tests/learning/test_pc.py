@@ -1,14 +1,16 @@
 import itertools
 
+import jax
 import numpy as np
 import pytest
 from scipy import stats
 
 import jaxbn as bn
-from jaxbn.core import Constraints, Dag, Dataset, Domain, InputError, cpdag
+from jaxbn.core import Constraints, Dag, Dataset, Domain, InputError, TooLargeError, cpdag
 from jaxbn.core._bitsets import bits, mask_of
+from jaxbn.kernels import _independence
 from jaxbn.kernels._device import choose_device
-from jaxbn.kernels._independence import statistics
+from jaxbn.kernels._independence import IndependenceTests
 from jaxbn.kernels._rows import EncodedRows
 from jaxbn.learning._pc import pc, steps_with_tests
 from jaxbn.search._run import Run
@@ -41,7 +43,7 @@ def test_statistics_equal_scipys(weighted):
     sets = [(0, []), (1, [0]), (5, [0, 1]), (2, [1]), (1, [3, 4]), (3, [0, 4])]
     wanted = {(x, mask_of(given)): 63 ^ mask_of([x, *given]) for x, given in sets}
     found = {}
-    for each in statistics(EncodedRows(data, choose_device()), wanted):
+    for each in IndependenceTests(EncodedRows(data, choose_device())).statistics(wanted):
         values = each.g2, each.chi2, each.adjusted_freedom, each.nominal_freedom
         found |= dict(zip(each.tests, np.transpose(values), strict=True))
     assert len(found) == sum(mask.bit_count() for mask in wanted.values())
@@ -132,6 +134,37 @@ def test_unconditional_tests_follow_the_options(data):
         if stats.chi2.sf(chi2, freedom) <= 0.2:
             expected.add(frozenset((f"v{x}", f"v{y}")))
     assert set(map(frozenset, found.dag.arcs)) == expected
+
+
+def test_running_out_of_memory_halves_the_batches_for_good(data, monkeypatch):
+    expected, count, sizes = pc(bn.ScoreCache(data)), IndependenceTests._count, []
+
+    def failing(self, batch, keying):
+        sizes.append(batch.shape.families)
+        if len(sizes) > 1 and batch.shape.families > 2:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return count(self, batch, keying)
+
+    monkeypatch.setattr(_independence, "_SHAPE", _independence._SHAPE._replace(families=4))
+    monkeypatch.setattr(IndependenceTests, "_count", failing)
+    assert pc(bn.ScoreCache(data)).pdag == expected.pdag
+    assert (sizes[:2], set(sizes[2:])) == ([4, 4], {2})
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "message"),
+    [
+        ("RESOURCE_EXHAUSTED", TooLargeError, "even one test"),
+        ("INTERNAL", RuntimeError, "INTERNAL"),
+    ],
+)
+def test_failures_that_halving_cannot_mend_are_raised(data, monkeypatch, text, kind, message):
+    def failing(*_):
+        raise jax.errors.JaxRuntimeError(text)
+
+    monkeypatch.setattr(IndependenceTests, "_count", failing)
+    with pytest.raises(kind, match=message):
+        pc(bn.ScoreCache(data))
 
 
 def test_a_time_limit_gives_the_edges_left(data):

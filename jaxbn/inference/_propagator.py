@@ -1,5 +1,6 @@
 """Exact inference in a product of tables, batched over rows of evidence. Arrays only."""
 
+import collections
 import copy
 import functools
 import math
@@ -14,7 +15,7 @@ from jaxbn.core._arrays import Bools, Floats, Ints
 from jaxbn.inference._layout import Layout, Task
 from jaxbn.inference._plan import Factor
 from jaxbn.kernels import _propagation as kernels
-from jaxbn.kernels._device import fetch, float64, padded_size
+from jaxbn.kernels._device import fetch, float64, is_out_of_memory, padded_size
 
 Seed = int | np.random.Generator
 
@@ -85,7 +86,7 @@ class Propagator:
 
         Rows are padded to one of a few counts, with zeros and -inf.
         """
-        per_call = self._layout.rows_per_call
+        per_call = self._layout.blocks.rows_per_call
         n_rows, n_states = padded_size(len(evidence), least=per_call), self._plan.offsets[-1]
         if self._can_underflow or not len(evidence):
             posteriors, logs = np.zeros((n_rows, n_states)), np.full(n_rows, -np.inf)
@@ -93,7 +94,7 @@ class Propagator:
             return self._layout.put(posteriors), self._layout.put(logs)
         task = Task(kernels.marginals, self._layout.downward(self._plan.indicators))
         parts = [part for _, part in self._calls(task, "sum", evidence, None, None)]
-        parts += parts[-1:] * (n_rows // per_call - len(parts))
+        parts += parts[-1:] * ((n_rows - sum(logs.size for _, logs in parts)) // parts[-1][1].size)
         with float64():
             joined: tuple[jax.Array, jax.Array] = _joined(parts, len(evidence), n_states)
         return joined
@@ -187,19 +188,32 @@ class Propagator:
         intervened: Bools | None,
         picked: Ints | None,
     ) -> Iterator[tuple[slice | Ints, Any]]:
-        """Run the kernel on a fixed number of rows at a time, so that no count of rows is new."""
-        per_call = self._layout.rows_per_call
-        waiting = None
-        for start in range(0, len(evidence if picked is None else picked), per_call):
-            span = slice(start, start + per_call)
-            rows = span if picked is None else picked[span]
-            results = self._layout.run(task, semiring, self._tables, evidence, intervened, rows)
-            # One call stays in flight while the caller unpacks the one before.
-            if waiting:
-                yield waiting
-            waiting = rows, results
-        if waiting:
-            yield waiting
+        """Run the kernel on a fixed number of rows at a time, so that no count of rows is new.
+
+        Only finished calls are yielded, since a GPU may not run out of memory until then. When it
+        does, the number is halved for good.
+        """
+        layout, total, done = self._layout, len(evidence if picked is None else picked), 0
+        while done < total:
+            blocks = layout.blocks
+            per_call = blocks.rows_per_call
+            running: collections.deque[tuple[slice | Ints, Any]] = collections.deque()
+            try:
+                for start in range(done, total, per_call):
+                    span = slice(start, start + per_call)
+                    rows = span if picked is None else picked[span]
+                    call = task, semiring, self._tables, evidence, intervened, rows, blocks
+                    running.append((rows, layout.run(*call)))
+                    # One call stays in flight while the caller unpacks the one before.
+                    while len(running) > (span.stop < total):
+                        rows, results = running.popleft()
+                        results[1].block_until_ready()
+                        done += per_call
+                        yield rows, results
+            except (RuntimeError, ValueError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                layout.halve(blocks, error)
 
 
 @functools.partial(jax.jit, static_argnums=2)

@@ -1,12 +1,14 @@
 import gc
 from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 import pytest
 
 from jaxbn.core import Dag, Domain, Network, TooLargeError
 from jaxbn.inference import _junction_tree, marginals, sample
 from jaxbn.inference._junction_tree import JunctionTree, prior_marginals
+from jaxbn.inference._layout import Layout
 from jaxbn.io import load
 from jaxbn.kernels import _propagation as kernels
 from tests import oracles
@@ -97,6 +99,49 @@ def test_marginals_left_on_the_device_are_the_same(rows):
     np.testing.assert_array_equal(logs[:rows], expected[1])
     assert not posteriors[rows:].any()
     assert np.isneginf(logs[rows:]).all()
+
+
+class Doomed:
+    """A call that fails only when it is waited for."""
+
+    def __init__(self, text="RESOURCE_EXHAUSTED: Out of memory"):
+        self.text = text
+
+    def block_until_ready(self):
+        raise jax.errors.JaxRuntimeError(self.text)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda tree, rows: tree.marginals(rows),
+        lambda tree, rows: tree.device_marginals(rows),
+        lambda tree, rows: [tree.draw(rows)],
+        lambda tree, rows: tree.expected_counts(rows, np.arange(len(rows)) / 7)[0].values(),
+    ],
+)
+def test_running_out_of_memory_halves_the_blocks_and_goes_on(ask, monkeypatch):
+    network, evidence, _ = case(0, 2600)
+    expected, run, sizes = ask(JunctionTree(network), evidence), Layout.run, []
+
+    def failing(self, *call):
+        sizes.append(call[-1].rows)
+        return run(self, *call) if len(sizes) == 1 or sizes[-1] == 32 else (None, Doomed())
+
+    monkeypatch.setattr(Layout, "run", failing)
+    for found, right in zip(ask(JunctionTree(network), evidence), expected, strict=True):
+        np.testing.assert_allclose(found, right, rtol=1e-12)
+    assert sizes == [64] * 3 + [32] * 4
+
+
+def test_failures_that_halving_cannot_mend_are_raised(monkeypatch):
+    network, evidence, _ = case(0)
+    monkeypatch.setattr(Layout, "run", lambda *_: (None, Doomed()))
+    with pytest.raises(TooLargeError, match="even one row"):
+        JunctionTree(network).log_evidence(evidence)
+    monkeypatch.setattr(Layout, "run", lambda *_: (None, Doomed("INTERNAL")))
+    with pytest.raises(RuntimeError, match="INTERNAL"):
+        JunctionTree(network).log_evidence(evidence)
 
 
 def test_new_tables_leave_the_old_tree_as_it_was():

@@ -5,21 +5,22 @@ will do. Their expected score flatters the arcs that the draws were made with, a
 fit the draws' noise. So it only proposes: structures are ranked by the observed-data score.
 """
 
+import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxbn.core._arrays import Ints
-from jaxbn.core._dag import Dag
+from jaxbn.core._dag import Arc, Dag
 from jaxbn.core._dataset import Dataset
 from jaxbn.core._equivalence import cpdag, equivalent
 from jaxbn.core._errors import TooLargeError, check_integer, notify
 from jaxbn.core._network import Network, structure_of
-from jaxbn.core._pdag import Pdag
+from jaxbn.core._pdag import Pdag, arc_masks
 from jaxbn.core._progress import progress_bar
 from jaxbn.learning._counts import family_counts
 from jaxbn.learning._em import MAX_ITERATIONS, exponents_of
@@ -31,6 +32,7 @@ from jaxbn.learning._observed import Assessment, assess, assess_from
 from jaxbn.learning._recipe import Recipe
 from jaxbn.scores import BDe, ScoreCache
 from jaxbn.search._result import ScoredDag, SearchResult, StopReason, TracePoint
+from jaxbn.search._rules import Rules
 from jaxbn.search._run import OutOfTimeError
 
 TAKE_ALL_THEIR_TIME = ("auto", "order")
@@ -42,7 +44,7 @@ _MOST_ROWS_FOR_WEIGHT = 2**17
 _ROUGH = 1e-4  # EM's tolerance between searches
 _QUICK_ITERATIONS = 3  # enough from a completed table, unless a variable is wholly unseen
 _MOST_ROUNDS = 40
-_FAILED_PRUNINGS = 2
+_FAILED_CLOSE_CALLS = 2
 _SHARE_OF_TIME = 1 / 8  # for a search that would take all that it is given
 
 
@@ -78,6 +80,8 @@ class StructuralEm:
                 settled = [self._from_start(i) for i in range(recipe.em_starts or _STARTS)]
                 if recipe.search == "auto":
                     settled.append(self._polish())
+                if "start" in search_options(recipe.search):  # others keep an order, or a form
+                    self._test_close_calls()
                 self._rank_finalists()
                 reason = "converged" if all(settled) else "finished"
             except OutOfTimeError:
@@ -132,28 +136,50 @@ class StructuralEm:
             if is_new:
                 self._round(model, "hill-climb", model.dag)
             if not is_new or self._leader().log_score <= before.log_score + self._least_gain:
-                self._prune()
                 return True
         return False
 
-    def _prune(self) -> None:
-        """Try the best structure without its weakest arcs, which may live on their own draws."""
-        cache = self._cache(self._leader())
-        dag = self._leader().dag
+    def _test_close_calls(self) -> None:
+        """Let the observed-data score decide on the weakest arcs, and the strongest absent ones.
 
-        def worth(arc: tuple[str, str]) -> float:
+        Draws favour the structure that they come from: an arc may live on its own draws, and one
+        that is absent shows only in the cells seen, which the draws dilute.
+        """
+        cache, dag = self._cache(self._leader()), self._leader().dag
+        names, rules = cache.names, Rules(cache, self._recipe.constraints)
+        scores = cache.extensions(list(enumerate(arc_masks(names, dag.arcs))))
+        gains = np.where(rules.allowed, scores - scores.diagonal()[:, None], -np.inf)
+
+        def worth(arc: Arc) -> float:
             parents = dag.parents(arc[1])
             others = [parent for parent in parents if parent != arc[0]]
             return cache.family_score(arc[1], parents) - cache.family_score(arc[1], others)
 
-        failures = 0
+        def additions() -> Iterable[Arc]:
+            tried = set(map(frozenset, dag.arcs))
+            for best in np.argsort(-gains, axis=None, kind="stable")[: np.isfinite(gains).sum()]:
+                child, parent = (names[i] for i in divmod(best, len(names)))
+                now, pair = self._leader().dag, frozenset((parent, child))
+                has_room = len(now.parents(child)) < rules.max_parents
+                if has_room and pair not in tried and child not in now.ancestors(parent):
+                    tried.add(pair)
+                    yield parent, child
+
         required = set(self._recipe.constraints.require)
-        for arc in sorted((arc for arc in dag.arcs if arc not in required), key=worth):
+        self._toggle(
+            sorted((arc for arc in dag.arcs if arc not in required), key=worth), cache.data
+        )
+        self._toggle(additions(), cache.data)
+
+    def _toggle(self, arcs: Iterable[Arc], drawn: Dataset) -> None:
+        """Try the best structure with each arc added or deleted, until a few in a row fail."""
+        failures = 0
+        for arc in arcs:
             before = self._leader()
-            arcs = [each for each in before.dag.arcs if each != arc]
-            self._consider(Dag(dag.variables, arcs), cache.data)
+            with contextlib.suppress(TooLargeError):
+                self._consider(Dag(before.dag.variables, sorted({*before.dag.arcs} ^ {arc})), drawn)
             failures = 0 if self._leader() is not before else failures + 1
-            if failures == _FAILED_PRUNINGS:
+            if failures == _FAILED_CLOSE_CALLS:
                 return
 
     def _round(self, model: Assessment, search: str, start: Any) -> Assessment:

@@ -227,3 +227,14 @@ def test_observed_scores_against_their_definitions():
         total += gammaln(n + 1).sum() - gammaln(n.sum(axis=-1) + 2).sum()
         total -= np.sum(n * np.log(network.tables[name]))
     assert observed_score(chain().dag, data, bn.scores.K2())[0] == pytest.approx(total, abs=0.01)
+
+
+@pytest.mark.parametrize("search", ["hill-climb", "auto"])
+def test_an_arc_that_the_draws_dilute_is_still_found(search):
+    table = {"a": [0, 0, 0, 1, 1, 1], "b": [None, 0, 1] * 2, "n": [41, 20, 5, 35, 4, 15]}
+    seen = bn.ScoreCache(bn.read_table(table, weights="n", drop_incomplete=True))
+    assert seen.family_score("b", ["a"]) > seen.family_score("b") + 5
+    options = {"weights": "n", "search": search}
+    assert len(bn.learn(table, **options).dag.arcs) == 1
+    assert bn.learn(table, **options, forbid=[("a", "b")]).dag.arcs == (("b", "a"),)
+    assert bn.learn(table, **options, max_parents=0).dag.arcs == ()

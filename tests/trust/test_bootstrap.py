@@ -99,8 +99,8 @@ def test_fractional_weights_keep_their_total_and_their_means():
 def test_missing_cells_are_resampled_and_widen_an_interval():
     whole = {"a": [0, 1] * 60, "b": [0, 1] * 50 + [1, 0] * 10}
     holed = whole | {"b": [None if i % 3 else x for i, x in enumerate(whole["b"])]}
-    found = trust.bootstrap(holed, replicates=2, search="hill-climb")
-    assert (len(found.structures), len(found.learned.dag.arcs)) == (2, 1)
+    found = trust.bootstrap(holed, replicates=5, search="hill-climb")
+    assert found.arcs[0].presence == 1
     wide = trust.interval(found, "b", given={"a": 0})[0]
     narrow = trust.interval(bn.learn(whole, search="hill-climb"), "b", given={"a": 0})[0]
     assert wide.high - wide.low > 1.3 * (narrow.high - narrow.low)

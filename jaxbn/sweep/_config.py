@@ -17,9 +17,10 @@ from jaxbn.learning._recipe import TABLE_OPTIONS
 ConfigLike = PathLike | Mapping[str, Any]
 
 VERSION = 1
+BUDGETS = ("memory_budget", "row_budget")
 _KEYS = (
     *("version", "title", "gold", "table", "read", "folds", "repeats", "seed", "share_counts"),
-    *("grid", "variant", "plot"),
+    *(*BUDGETS, "grid", "variant", "plot"),
 )
 _PLOT_KEYS = ("file", "kind", "x", "y", "panels")
 # In the order of the results' columns. The searches' own options follow.
@@ -48,6 +49,7 @@ class Config:
     repeats: int
     seed: int
     share_counts: bool
+    budgets: Mapping[str, int]  # those that were given
     grid: Mapping[str, Any]
     variants: tuple[Mapping[str, Any], ...]
     plots: tuple[Mapping[str, Any], ...]
@@ -106,6 +108,7 @@ def _checked(document: Mapping[str, Any], base: Path) -> Config:
         repeats=check_integer("repeats", document.get("repeats", 1), least=1),
         seed=check_integer("seed", document.get("seed", 0)),
         share_counts=check_flag("share_counts", document.get("share_counts", True)),
+        budgets={k: check_integer(k, document[k], least=1) for k in BUDGETS if k in document},
         grid=_section("[grid]", document.get("grid", {}), settings),
         variants=_sections("variant", document.get("variant", []), settings),
         plots=_sections("plot", document.get("plot", []), _PLOT_KEYS),

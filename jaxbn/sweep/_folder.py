@@ -13,6 +13,7 @@ from jaxbn.core._errors import FormatError, InputError, JaxbnError, listed
 from jaxbn.io._atomic import write_text
 from jaxbn.io._formats._json import check_version
 from jaxbn.sweep._columns import Row
+from jaxbn.sweep._config import BUDGETS
 
 MANIFEST, BATCHES, PLOTS = "sweep.json", "runs", "plots"
 TABLES = ("results.csv", "results.parquet")
@@ -21,6 +22,7 @@ _MANIFEST_KEYS = {
     **dict.fromkeys(("config", "inputs", "columns", "versions"), dict),
     **{"fingerprint": str, "n_runs": int, "variables": list, "settings": list},
 }
+_FREE_TO_CHANGE = ("title", "plot", *BUDGETS)
 _WAYS_OUT = "choose another folder, or discard the old results with restart (--restart)"
 
 
@@ -64,7 +66,7 @@ def claim(folder: Path, manifest: dict[str, Any], *, restart: bool) -> dict[int,
         if not restart and _batch_files(folder):
             _check_same(folder, old, manifest)
             done = read_batches(folder, old)
-            manifest = {**old, "config": manifest["config"]}  # the title and plots may change
+            manifest = {**old, "config": manifest["config"]}  # what is free to change
         else:
             _clear(folder, old)
     write_manifest(folder, manifest)
@@ -81,7 +83,7 @@ def _check_same(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
     changed = [
         key
         for key in {**old["config"], **new["config"]}
-        if key not in ("title", "plot") and old["config"].get(key) != new["config"].get(key)
+        if key not in _FREE_TO_CHANGE and old["config"].get(key) != new["config"].get(key)
     ]
     inputs = [key for key, value in new["inputs"].items() if old["inputs"].get(key) != value]
     what = f"the config differs in {listed(changed)}" if changed else "its runs differ"

@@ -5,20 +5,23 @@ import json
 import os
 import platform
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from jaxbn._version import __version__
 from jaxbn.core._dataset import Dataset
-from jaxbn.core._errors import InputError
+from jaxbn.core._errors import InputError, notify
 from jaxbn.core._network import Network
+from jaxbn.learning._recipe import Recipe, read_for
+from jaxbn.scores import BDe
 from jaxbn.sweep._columns import column_types
 from jaxbn.sweep._config import VERSION, Config, blamed, setting_names
-from jaxbn.sweep._folds import Folds
 from jaxbn.sweep._grid import Point, Settings, combinations, points, shown, values_of
 from jaxbn.sweep._inputs import Inputs, digest, read_input, with_names
 from jaxbn.sweep._plot_choice import planned_plots
 from jaxbn.sweep._recipes import prior_source, recipe_for, rehearse
 from jaxbn.sweep._work import Batch
+from jaxbn.trust._folds import Folds
 
 _MOST_RUNS_IN_A_BATCH = 128  # bounds memory, and the work that a killed sweep does again
 
@@ -33,6 +36,7 @@ class Plan:
 
     def __init__(self, config: Config) -> None:
         self._inputs: Inputs = {}
+        self._budgets = config.budgets
         grid, *variants = (
             with_names(each, config.base, self._inputs) for each in (config.grid, *config.variants)
         )
@@ -56,6 +60,7 @@ class Plan:
             "title": config.title,
             **source,
             **{key: getattr(config, key) for key in ("repeats", "seed", "share_counts")},
+            **config.budgets,
             "grid": _as_axes(grid),
             "variant": [_as_axes(each) for each in variants],
             "plot": planned_plots(config.plots, names, choices, columns),
@@ -83,8 +88,8 @@ class Plan:
             return {"gold": name}
         priors = [each for (key, _), each in self._inputs.items() if key == "prior"]
         with blamed("table"):
-            self._folds = Folds(config, priors[0] if len(priors) == 1 else None)
-            self._digests["table"] = self._folds.digest([*dict.fromkeys(map(_database, runs))])
+            self._folds = _folds_of(config, priors[0] if len(priors) == 1 else None, runs[0])
+            self._digests["table"] = _digest_of(self._folds, config, runs)
         is_file = isinstance(config.table, str | os.PathLike)
         name = os.fspath(config.table) if is_file else f"<{type(config.table).__name__}>"
         return {"table": name, "read": config.read, "folds": config.folds}
@@ -115,8 +120,31 @@ class Plan:
                 gold=self._gold,
                 split=split,
                 device=device,
+                budgets=self._budgets,
                 jaxbn_version=__version__,
             )
+
+
+def _folds_of(config: Config, prior: Network | None, first: Point) -> Folds:
+    assert config.folds is not None
+    source = config.table
+    if isinstance(source, str | os.PathLike):
+        source = config.base / Path(source).expanduser()
+    recipe = Recipe.of(score=BDe(ess=1, prior=prior), seed=first.data_seed, **config.read)
+    whole = read_for(recipe.score, source, recipe.table_options)
+    if not whole.is_complete:
+        notify("cells are missing, so runs use structural EM, for cells missing at random")
+    return Folds(recipe, source, whole, config.folds)
+
+
+def _digest_of(folds: Folds, config: Config, runs: list[Point]) -> str:
+    """Of all the cases that the runs will see. A split that cannot be made is refused here."""
+    databases = dict.fromkeys(map(_database, runs))
+    if config.read.get("bins"):  # a number can change a fold's bins and not the whole table's
+        return digest(*(digest(*folds.split(*each)) for each in databases))
+    for each in databases:
+        folds.weights(*each)
+    return digest(folds.whole)
 
 
 def _database(point: Point) -> tuple[int, int, int | None]:

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from jaxbn.core._domain import Domain
 from jaxbn.core._errors import InputError, TooLargeError, check_positive, unknown
@@ -34,9 +34,9 @@ def recipe_for(
     *,
     gold: Network | None,
     prior: Network | None,
-    seed: int = 0,
-    device: str | None = None,
+    **of_the_run: Any,
 ) -> Recipe:
+    """`of_the_run` are keywords of `learn` that are no settings: seed, device and budgets."""
     options = {
         key: inputs.get((key, value), value) if isinstance(value, str) else value
         for key, value in settings.items()
@@ -56,7 +56,7 @@ def recipe_for(
             del options["ess"]
     if isinstance(options.get("order"), str):
         options["order"] = _gold_order(options["order"], gold)
-    return Recipe.of(**options, seed=seed, device=device, progress=False)
+    return Recipe.of(**options, **of_the_run, progress=False)
 
 
 def _paper_kappa(ess: object, prior: Network | None) -> float | None:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,18 +13,17 @@ from jaxbn.core._errors import JaxbnError
 from jaxbn.core._network import Network
 from jaxbn.evaluation import compare, kl_divergence, noisy_prior
 from jaxbn.inference import log_likelihood, sample
-from jaxbn.kernels._device import choose_device
+from jaxbn.kernels._placement import Placement
 from jaxbn.learning import LearnResult
 from jaxbn.learning._learn import learn_with
 from jaxbn.learning._recipe import Recipe
-from jaxbn.scores import ScoreCache
-from jaxbn.search._run import drive_together
 from jaxbn.sweep._columns import STRUCTURE_MEASURES, Row
 from jaxbn.sweep._grid import Point
 from jaxbn.sweep._inputs import Inputs
 from jaxbn.sweep._recipes import prior_source, recipe_for
+from jaxbn.trust._cross_validation import model_of
 from jaxbn.trust._folds import Split
-from jaxbn.trust._relearning import said_before
+from jaxbn.trust._relearning import can_share, learn_together, said_before
 
 _Outcome = LearnResult | Exception
 
@@ -38,6 +38,7 @@ class Batch:
     gold: Network | None
     split: Split | None
     device: str | None
+    budgets: Mapping[str, int]
     jaxbn_version: str
 
 
@@ -58,7 +59,9 @@ def run_batch(batch: Batch) -> list[Row]:
             sample(gold, first.settings["size"], seed=first.data_seed),
             None,
         )
-        make = functools.partial(recipe_for, gold=gold, prior=prior, device=batch.device)
+        make = functools.partial(
+            recipe_for, gold=gold, prior=prior, device=batch.device, **batch.budgets
+        )
         recipes = [make(each.settings, batch.inputs, seed=each.seed) for each in batch.points]
     except Exception as error:
         return failed_rows(batch, error)
@@ -86,7 +89,7 @@ def _check_worker(batch: Batch) -> None:
             f"a worker has jaxbn {__version__}, and the sweep has {batch.jaxbn_version}"
         )
     try:
-        choose_device(batch.device)
+        Placement.of(batch.device, None)
     except JaxbnError as error:
         raise WrongWorkerError(str(error)) from None
 
@@ -111,39 +114,16 @@ def _failure(error: BaseException) -> Row:
 
 def _learn(recipes: list[Recipe], data: Dataset) -> list[tuple[_Outcome, float]]:
     """Each recipe's outcome and CPU seconds. Those that are one search each go in lockstep."""
-    plain = [
-        i
-        for i, recipe in enumerate(recipes)
-        if data.is_complete and getattr(recipe.score, "ess", None) != "auto"
-    ]
-    found = {}
+    plain = [i for i, recipe in enumerate(recipes) if can_share(recipe, data)]
+    found: dict[int, tuple[_Outcome, float]] = {}
     if len(plain) > 1:
         with contextlib.suppress(Exception):  # run alone, each will show whether it is at fault
-            found = dict(zip(plain, _together([recipes[i] for i in plain], data), strict=True))
+            began, cpu_began = time.perf_counter(), time.process_time()
+            outcomes = learn_together([recipes[i] for i in plain], data)
+            cpu_rate = (time.process_time() - cpu_began) / (time.perf_counter() - began)
+            for i, each in zip(plain, outcomes, strict=True):
+                found[i] = each, 0.0 if isinstance(each, Exception) else each.seconds * cpu_rate
     return [found.get(i) or _alone(recipe, data) for i, recipe in enumerate(recipes)]
-
-
-def _together(recipes: list[Recipe], data: Dataset) -> list[tuple[_Outcome, float]]:
-    began, cpu_began = time.perf_counter(), time.process_time()
-    caches = ScoreCache.grid(data, [recipe.score for recipe in recipes], device=recipes[0].device)
-    setup = (time.perf_counter() - began) / len(recipes)
-    found = drive_together([r.begin(cache) for r, cache in zip(recipes, caches, strict=True)])
-    cpu_rate = (time.process_time() - cpu_began) / (time.perf_counter() - began)
-    outcomes: list[tuple[_Outcome, float]] = []
-    for recipe, cache, each in zip(recipes, caches, found, strict=True):
-        if isinstance(each, Exception):
-            outcomes.append((each, 0.0))
-            continue
-        result = LearnResult._of(
-            each,
-            seconds=each.seconds + setup,
-            data=cache.data,
-            score_kind=recipe.score.kind,
-            device=cache.device,
-            _recipe=recipe,
-        )
-        outcomes.append((result, result.seconds * cpu_rate))
-    return outcomes
 
 
 def _alone(recipe: Recipe, data: Dataset) -> tuple[_Outcome, float]:
@@ -172,7 +152,7 @@ def _measure(row: Row, result: LearnResult, gold: Network | None, held_out: Data
         "device": result.device,
         "arcs": result.dag.arcs,
     }
-    model: Any = result.averaged() if len(result.top) > 1 else result.network
+    model: Any = model_of(result)
     if held_out is not None:
         total = log_likelihood(model, held_out, progress=False)
         row |= {"log_likelihood": total / held_out.n_cases, "n_held_out": held_out.n_cases}

@@ -30,30 +30,57 @@ def held_out_weights(weights: Floats, folds: int, seed: int) -> Floats:
 
 
 class Folds:
-    """Every fold has the whole table's states. Bins are fitted to its training rows alone."""
+    """Every fold has the whole table's states. Bins are fitted to its training rows alone.
+
+    `whole` is `data` as the recipe read it. Iterating deals the cases by the recipe's seed.
+    """
 
     def __init__(self, recipe: Recipe, data: TableLike, whole: Dataset, folds: int) -> None:
-        self._recipe, self._whole = recipe, whole
-        folds, seed = check_integer("folds", folds, least=2), check_integer("seed", recipe.seed)
-        too_few = InputError(f"the table has too few cases for {folds:,} folds")
-        if folds > max(len(whole), whole.n_cases):
-            raise too_few
-        self._held_out = held_out_weights(whole.weights, folds, seed)
-        if not self._held_out.any(axis=1).all():
-            raise too_few
+        self._recipe, self.whole = recipe, whole
+        self._folds = check_integer("folds", folds, least=2)
+        self._dealt: dict[int, Floats] = {}
+        self._held_out(check_integer("seed", recipe.seed))
         self._options, self._raw = TableOptions(**recipe.table_options), None
         if self._options.bins:
             with said_before():
                 self._raw = read_raw(data, self._options)
 
     def __len__(self) -> int:
-        return len(self._held_out)
+        return self._folds
 
     def __iter__(self) -> Iterator[Split]:
-        for held_out in self._held_out:
-            parts, table = (self._whole.weights - held_out, held_out), self._whole
-            if self._raw is not None:
-                with said_before():
-                    table = code_table(self._raw, self._options, bin_rows=parts[0] > 0)
-                    table = with_hidden(self._recipe.score._table(table), self._recipe.hidden)
-            yield Split(*(table.with_weights(each).take(each > 0) for each in parts))
+        return (self.split(self._recipe.seed, fold) for fold in range(self._folds))
+
+    def split(self, seed: int, fold: int, size: int | None = None) -> Split:
+        """One fold of the deal that a seed makes, with all its training rows or `size` of them."""
+        parts, table = self.weights(seed, fold, size), self.whole
+        if self._raw is not None:
+            with said_before():
+                table = code_table(self._raw, self._options, bin_rows=parts[0] > 0)
+                table = with_hidden(self._recipe.score._table(table), self._recipe.hidden)
+        return Split(*(table.with_weights(each).take(each > 0) for each in parts))
+
+    def weights(self, seed: int, fold: int, size: int | None) -> tuple[Floats, Floats]:
+        """Each row's weight in the two parts of that `split`."""
+        held_out = self._held_out(seed)[fold]
+        training = self.whole.weights - held_out
+        if size is not None:
+            if (self.whole.weights != 1).any():
+                raise InputError("size draws rows, so it needs a table without weights")
+            rows = np.random.default_rng([seed, fold]).permutation(np.flatnonzero(training))
+            if size > len(rows):
+                raise InputError(f"size is {size:,}, but a fold has {len(rows):,} training rows")
+            training[rows[size:]] = 0
+        return training, held_out
+
+    def _held_out(self, seed: int) -> Floats:
+        """`held_out_weights`, of which the latest are kept."""
+        if seed not in self._dealt:
+            too_few = InputError(f"the table has too few cases for {self._folds:,} folds")
+            if self._folds > max(len(self.whole), self.whole.n_cases):
+                raise too_few
+            held_out = held_out_weights(self.whole.weights, self._folds, seed)
+            if not held_out.any(axis=1).all():
+                raise too_few
+            self._dealt = {seed: held_out}
+        return self._dealt[seed]

@@ -3,8 +3,10 @@
 import contextlib
 import dataclasses
 import logging
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from jaxbn.core._arrays import Floats
 from jaxbn.core._dataset import Dataset
@@ -18,6 +20,7 @@ from jaxbn.search import SearchResult
 from jaxbn.search._run import drive_together
 
 Finished = Callable[[], None]
+_Result = TypeVar("_Result")
 
 # These count for themselves, so they have no launches to share.
 _SEARCHES_APART = ("exact", "pc")
@@ -39,7 +42,7 @@ def learn_weighted(
         row_budget=recipe.row_budget,
         device=recipe.device,
     )
-    return _drive(recipe, caches, finished), caches[0]
+    return _unless_failed(_drive([recipe] * len(caches), caches, finished)), caches[0]
 
 
 def learn_grid(
@@ -49,16 +52,37 @@ def learn_grid(
     recipes = [dataclasses.replace(recipe, score=score) for score in scores]
     if not can_share(recipes[0], table):
         return [learn_quietly(each, table, finished) for each in recipes]
+    return _unless_failed(learn_together(recipes, table, finished))
+
+
+def learn_together(
+    recipes: Sequence[Recipe], table: Dataset, finished: Finished = lambda: None
+) -> list[LearnResult | Exception]:
+    """Recipes that `can_share`, in lockstep, on the first one's device and within its budgets.
+
+    One that fails has its exception in place of a result.
+    """
+    began, first = time.perf_counter(), recipes[0]
+    limits = {recipe.constraints.max_parents for recipe in recipes}
     caches = ScoreCache.grid(
         table,
-        scores,
-        max_parents=recipe.constraints.max_parents,
-        memory_budget=recipe.memory_budget,
-        row_budget=recipe.row_budget,
-        device=recipe.device,
+        [recipe.score for recipe in recipes],
+        max_parents=limits.pop() if len(limits) == 1 else None,
+        memory_budget=first.memory_budget,
+        row_budget=first.row_budget,
+        device=first.device,
     )
-    found = zip(_drive(recipe, caches, finished), recipes, caches, strict=True)
-    return [as_learned(result, each, cache.data, cache.device) for result, each, cache in found]
+    setup = (time.perf_counter() - began) / len(recipes)
+    outcomes: list[LearnResult | Exception] = []
+    for found, recipe, cache in zip(
+        _drive(recipes, caches, finished), recipes, caches, strict=True
+    ):
+        if isinstance(found, Exception):
+            outcomes.append(found)
+        else:
+            timed = dataclasses.replace(found, seconds=found.seconds + setup)
+            outcomes.append(as_learned(timed, recipe, cache.data, cache.device))
+    return outcomes
 
 
 def as_learned(found: SearchResult, recipe: Recipe, table: Dataset, device: str) -> LearnResult:
@@ -92,9 +116,17 @@ def can_share(recipe: Recipe, table: Dataset) -> bool:
     return is_one_search and recipe.search not in _SEARCHES_APART
 
 
-def _drive(recipe: Recipe, caches: Sequence[ScoreCache], finished: Finished) -> list[SearchResult]:
-    quiet, results = dataclasses.replace(recipe, progress=False), []
-    for outcome in drive_together([quiet.begin(cache) for cache in caches], finished):
+def _drive(
+    recipes: Sequence[Recipe], caches: Sequence[ScoreCache], finished: Finished
+) -> list[SearchResult | Exception]:
+    quiet = (dataclasses.replace(recipe, progress=False) for recipe in recipes)
+    jobs = [recipe.begin(cache) for recipe, cache in zip(quiet, caches, strict=True)]
+    return drive_together(jobs, finished)
+
+
+def _unless_failed(outcomes: Sequence[_Result | Exception]) -> list[_Result]:
+    results = []
+    for outcome in outcomes:
         if isinstance(outcome, Exception):
             raise outcome
         results.append(outcome)

@@ -14,6 +14,8 @@ GRID = GOLD + "[grid]\nsize = 50\n"
         ("repeat = 2\n" + GRID, "did you mean 'repeats'"),
         ("ess = 2\n" + GRID, "ess belongs under [grid]"),
         (GRID + "repeats = 2", "repeats belongs at the top"),
+        (GRID + "row_budget = 9", "row_budget belongs at the top"),
+        ('memory_budget = "1 GB"\n' + GRID, "memory_budget must be"),
         (GRID + "kapa = 0.5", "did you mean 'kappa'"),
         (GRID + 'search = ["tabu", "hillclimb"]', "did you mean 'hill-climb'"),
         (GRID + 'score = "bdue"', "unknown score 'bdue'"),

@@ -8,9 +8,10 @@ import pytest
 import jaxbn as bn
 from jaxbn.core import InputError, JaxbnWarning
 from jaxbn.evaluation import noisy_prior
+from jaxbn.learning._recipe import Recipe
+from jaxbn.scores._store import Store
 from jaxbn.sweep import _work
-from jaxbn.sweep._config import read_config
-from jaxbn.sweep._folds import Folds
+from jaxbn.trust._folds import Folds
 
 ASIA = bn.example("asia")
 
@@ -117,6 +118,25 @@ def test_an_infinite_measure_is_kept(config, tmp_path, monkeypatch):
     assert bn.sweep.run(config(), tmp_path).summary("kl")[0]["kl"] == math.inf
 
 
+@pytest.mark.parametrize("share_counts", [True, False])
+def test_budgets_reach_the_caches_and_change_no_result(config, tmp_path, monkeypatch, share_counts):
+    plain = config(1, size=600) | {"gold": "child", "share_counts": share_counts}
+    expected, budgets, real = bn.sweep.run(plain, tmp_path / "a"), set(), Store.__init__
+
+    def noting(self, launcher, budget):
+        budgets.add(budget)
+        real(self, launcher, budget)
+
+    monkeypatch.setattr(Store, "__init__", noting)
+    tight = plain | {"memory_budget": 50_000, "row_budget": 100}
+    found = bn.sweep.run(tight, tmp_path / "b")
+    assert budgets == {50_000}
+    assert all("streamed" in row["device"] for row in found.rows)
+    assert [found.dag(run) for run in (0, 1)] == [expected.dag(run) for run in (0, 1)]
+    resumed = bn.sweep.run(tight, tmp_path / "a")
+    assert (resumed.rows, resumed.config["row_budget"]) == (expected.rows, 100)
+
+
 def test_ess_may_be_chosen_from_the_data(config, tmp_path):
     fixed, chosen = bn.sweep.run(config(1, ess=[1, "auto"]), tmp_path).rows
     assert (fixed["ess"], fixed["ess_used"], chosen["ess"]) == ("1", 1, "auto")
@@ -130,6 +150,12 @@ def test_leaving_one_out_matches_the_rule_of_succession(tmp_path):
     assert found == pytest.approx(np.log([1 / 6, *[4 / 6] * 4]))
 
 
+def test_a_binned_table_is_learned(tmp_path):
+    table = {"x": np.arange(40.0), "y": ["low"] * 20 + ["high"] * 20}
+    config = {"table": table, "folds": 2, "read": {"bins": {"x": 2}}, "grid": {"search": "k2"}}
+    assert [row["n_arcs"] for row in bn.sweep.run(config, tmp_path).rows] == [1, 1]
+
+
 def test_a_table_with_missing_cells_is_learned(tmp_path):
     table = {"a": ["x", "y", "x", "y", None] * 8, "b": ["x", "y", None, "y", "x"] * 8}
     config = {"table": table, "folds": 2, "grid": {"ess": [1, 2], "search": "hill-climb"}}
@@ -137,7 +163,8 @@ def test_a_table_with_missing_cells_is_learned(tmp_path):
 
 
 def folds_of(table, **read):
-    return Folds(read_config({"table": table, "folds": 3, "read": read}), None)
+    recipe = Recipe.of(**read)
+    return Folds(recipe, table, recipe.read(table), 3)
 
 
 def test_bins_are_fitted_to_training_rows_alone():

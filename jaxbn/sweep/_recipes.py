@@ -2,8 +2,8 @@
 
 import contextlib
 import inspect
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
 
 from jaxbn.core._domain import Domain
 from jaxbn.core._errors import InputError, TooLargeError, check_positive, unknown
@@ -34,9 +34,10 @@ def recipe_for(
     *,
     gold: Network | None,
     prior: Network | None,
-    **of_the_run: Any,
+    seed: int = 0,
+    device: str | None = None,
+    budgets: Mapping[str, int] | None = None,
 ) -> Recipe:
-    """`of_the_run` are keywords of `learn` that are no settings: seed, device and budgets."""
     options = {
         key: inputs.get((key, value), value) if isinstance(value, str) else value
         for key, value in settings.items()
@@ -56,7 +57,7 @@ def recipe_for(
             del options["ess"]
     if isinstance(options.get("order"), str):
         options["order"] = _gold_order(options["order"], gold)
-    return Recipe.of(**options, **of_the_run, progress=False)
+    return Recipe.of(**options, **budgets or {}, seed=seed, device=device, progress=False)
 
 
 def _paper_kappa(ess: object, prior: Network | None) -> float | None:

@@ -60,7 +60,7 @@ def run_batch(batch: Batch) -> list[Row]:
             None,
         )
         make = functools.partial(
-            recipe_for, gold=gold, prior=prior, device=batch.device, **batch.budgets
+            recipe_for, gold=gold, prior=prior, device=batch.device, budgets=batch.budgets
         )
         recipes = [make(each.settings, batch.inputs, seed=each.seed) for each in batch.points]
     except Exception as error:

@@ -137,6 +137,10 @@ def test_budgets_reach_the_caches_and_change_no_result(config, tmp_path, monkeyp
     assert (resumed.rows, resumed.config["row_budget"]) == (expected.rows, 100)
 
 
+def test_every_device_may_be_asked_for(config, tmp_path):
+    assert not bn.sweep.run(config(1), tmp_path, device="all").failed
+
+
 def test_ess_may_be_chosen_from_the_data(config, tmp_path):
     fixed, chosen = bn.sweep.run(config(1, ess=[1, "auto"]), tmp_path).rows
     assert (fixed["ess"], fixed["ess_used"], chosen["ess"]) == ("1", 1, "auto")

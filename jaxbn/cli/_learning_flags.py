@@ -3,11 +3,11 @@
 import argparse
 import csv
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jaxbn.cli._pattern_flag import add_pattern_flag, pattern_from
-from jaxbn.cli._table_flags import _items, add_table_flags, table_options
+from jaxbn.cli._table_flags import add_table_flags, comma_separated, table_options
 from jaxbn.core._dag import Arc
 from jaxbn.core._dataset import Dataset
 from jaxbn.core._errors import InputError
@@ -15,10 +15,11 @@ from jaxbn.learning._named import SCORES, SEARCHES, search_options, searches_tak
 from jaxbn.learning._recipe import Recipe
 
 _SCORE_FLAGS = ("score", "ess", "prior", "structure_prior", "kappa", "uniform_mix")
-_PLAIN_FLAGS = (
-    *("search", "start", "max_parents", "knowledge", "top", "per_class"),
-    *("time_limit", "seed", "device", "row_budget", "incomplete", "em_starts", "em_draws"),
+_RUN_FLAGS = (
+    *("start", "max_parents", "knowledge", "top", "per_class", "time_limit", "seed"),
+    *("device", "memory_budget", "row_budget"),
 )
+_LEARN_FLAGS = ("search", "incomplete", "em_starts", "em_draws")
 
 
 def add_score_flags(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +70,7 @@ def hidden_from(args: argparse.Namespace) -> dict[str, int | None] | None:
 def _assignments(lists: Sequence[str], flag: str) -> dict[str, str]:
     """NAME=VALUE,... as a dictionary, in which a NAME alone has an empty value."""
     found: dict[str, str] = {}
-    for item in _items(list(lists)):
+    for item in comma_separated(list(lists)):
         name, value = map(str.strip, item.rsplit("=", 1)) if "=" in item else (item, "")
         if not name or name in found:
             raise InputError(f"{flag} must name each variable once, unlike {item!r}")
@@ -86,22 +87,37 @@ def add_device_flag(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--device", metavar="cpu|gpu|all", help="default: a GPU if JAX sees one")
 
 
-def add_search_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("search")
+def add_run_flags(
+    parser: argparse.ArgumentParser, group: "argparse._ActionsContainer", default_start: str
+) -> None:
+    """What every search takes, and MCMC too. Those without a heading of their own join `group`."""
     flag = group.add_argument
-    flag("--search", metavar="NAME", help=f"{', '.join(SEARCHES)} (default: auto)")
-    flag("--start", metavar="GRAPH", help="empty (default), random, branching, prior, or a NET")
-    flag("--order", metavar="A,B,...", help="for k2 (default: the columns' order)")
+    starts = "empty, random, branching, prior, or a NET"
+    flag("--start", metavar="GRAPH", help=f"{starts} (default: {default_start})")
+    flag("--top", type=int, metavar="L", help="keep the L best structures (default: 1)")
+    flag("--per-class", action="store_const", const=True, help="one of each equivalence class")
+    flag("--time-limit", type=float, metavar="SECONDS", help="then give the result so far")
+    flag("--seed", type=int, metavar="N", help="default: 0")
+
+    flag = parser.add_argument_group("constraints").add_argument
     flag("--max-parents", type=int, metavar="K", help="the most parents of any variable")
     flag("--forbid", action="append", metavar="A:B", help="rule out the arc A -> B; repeatable")
     flag("--require", action="append", metavar="A:B", help="demand the arc A -> B; repeatable")
     flag("--knowledge", metavar="FILE", help="a TOML file of tiers, roots, leaves and such arcs")
-    flag("--top", type=int, metavar="L", help="keep the L best structures (default: 1)")
-    flag("--per-class", action="store_const", const=True, help="one of each equivalence class")
-    flag("--time-limit", type=float, metavar="SECONDS", help="then return the best so far")
-    flag("--seed", type=int, metavar="N", help="default: 0")
+
+    group = parser.add_argument_group("device")
+    flag = group.add_argument
     add_device_flag(group)
+    flag("--memory-budget", type=int, metavar="BYTES", help="of scores to keep (default: 1 GiB)")
     flag("--row-budget", type=int, metavar="BYTES", help="stream rows beyond this on a device")
+
+
+def add_search_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("search")
+    flag = group.add_argument
+    flag("--search", metavar="NAME", help=f"{', '.join(SEARCHES)} (default: auto)")
+    flag("--order", metavar="A,B,...", help="for k2 (default: the columns' order)")
+    add_run_flags(parser, group, "empty")
 
     group = parser.add_argument_group("missing cells (see docs/incomplete-data.md)")
     flag = group.add_argument
@@ -109,7 +125,7 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
     add_hidden_flag(group)
     flag("--em-starts", type=int, metavar="N", help="structural EM's starts (default: 2)")
     flag("--em-draws", type=int, metavar="N", help="its draws for each row (default: 4 or more)")
-    add_pattern_flag(parser)
+    add_pattern_flag(group)
 
     flag = parser.add_argument_group(
         "options of single searches (see docs/searches.md)"
@@ -140,23 +156,31 @@ def add_learning_flags(parser: argparse.ArgumentParser) -> None:
     add_table_flags(parser)
 
 
-def learning_options(args: argparse.Namespace, variables: Sequence[str] = ()) -> dict[str, Any]:
-    """`learn`'s keywords. The table's `variables` split an arc whose names hold colons."""
-    options = {name: getattr(args, name) for name in (*_PLAIN_FLAGS, *_own_options())}
+def run_options(args: argparse.Namespace, variables: Sequence[str] = ()) -> dict[str, Any]:
+    """The keywords of the run, score and table flags. `variables` split arcs with more colons."""
+    options = {name: getattr(args, name) for name in _RUN_FLAGS}
     for name in ("forbid", "require"):
         options[name] = [_arc(text, name, variables) for text in getattr(args, name) or ()]
-    options |= {"hidden": hidden_from(args), "pattern": pattern_from(args)}
-    if args.order is not None:
-        options["order"] = [name.strip() for name in next(csv.reader([args.order]))]
     return options | score_options(args) | table_options(args)
 
 
-def recipe_and_table(args: argparse.Namespace) -> tuple[Recipe, Dataset]:
+def learning_options(args: argparse.Namespace, variables: Sequence[str] = ()) -> dict[str, Any]:
+    """`learn`'s keywords."""
+    options = {name: getattr(args, name) for name in (*_LEARN_FLAGS, *_own_options())}
+    options |= {"hidden": hidden_from(args), "pattern": pattern_from(args)}
+    if args.order is not None:
+        options["order"] = [name.strip() for name in next(csv.reader([args.order]))]
+    return options | run_options(args, variables)
+
+
+def recipe_and_table(
+    args: argparse.Namespace, options: Callable[..., dict[str, Any]] = learning_options
+) -> tuple[Recipe, Dataset]:
     """Check the flags, then read the table."""
-    recipe = Recipe.of(**learning_options(args))
+    recipe = Recipe.of(**options(args))
     table = recipe.read(args.table)
     if any(":" in name for name in table.variables):
-        recipe = Recipe.of(**learning_options(args, table.variables))
+        recipe = Recipe.of(**options(args, table.variables))
     return recipe, table
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from jaxbn.cli._report import columns
 from jaxbn.core._dag import Dag
 from jaxbn.scores import BDe, Score
+from jaxbn.search import SearchResult
 
 _TITLES = {"bde": "BDe", "bdeu": "BDeu", "bds": "BDs", "loglik": "log-likelihood"}
 _ON_INCOMPLETE = {
@@ -49,3 +50,10 @@ def structure_text(dag: Dag) -> str:
     """Each variable with its parents, causes first."""
     parents = ((name, ", ".join(dag.parents(name))) for name in dag.order)
     return columns([(name, listed and f"<- {listed}") for name, listed in parents], indent="  ")
+
+
+def top_fields(result: SearchResult) -> list[dict[str, Any]]:
+    return [
+        {"arcs": each.dag.arcs, "log_score": each.log_score, "probability": each.probability}
+        for each in result.top
+    ]

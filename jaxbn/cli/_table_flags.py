@@ -80,9 +80,11 @@ def table_options(args: argparse.Namespace) -> dict[str, Any]:
     options = {k: value for k, value in given.items() if value is not None and value is not False}
     for keyword in ("columns", "drop", "missing"):
         if lists := getattr(args, keyword):
-            options[keyword] = _items(lists)
+            options[keyword] = comma_separated(lists)
     if args.missing_as_state:
-        options["missing_as_state"] = True in args.missing_as_state or _items(args.missing_as_state)
+        options["missing_as_state"] = True in args.missing_as_state or comma_separated(
+            args.missing_as_state
+        )
     if args.bins:
         options["bins"] = dict(
             _bin(part) for text in args.bins for part in _NEXT_COLUMN.split(text)
@@ -99,7 +101,7 @@ def table_from(
     return read_table(args.table, domain=domain, allow_absent=allow_absent, **table_options(args))
 
 
-def _items(lists: list[str]) -> list[str]:
+def comma_separated(lists: list[str]) -> list[str]:
     """The items of lists separated by commas. Double quotes keep a comma inside an item."""
     rows = csv.reader((text.replace("\n", " ").strip() for text in lists), skipinitialspace=True)
     return [item.strip() for row in rows for item in row]
@@ -114,4 +116,4 @@ def _states(text: str) -> tuple[str, list[str]]:
     column, equals, states = text.partition("=")
     if not equals:
         raise InputError(f"--states takes COLUMN=STATE,STATE,..., not {text!r}")
-    return column.strip(), _items([states])
+    return column.strip(), comma_separated([states])

@@ -9,7 +9,7 @@ from jaxbn.core._orientation import class_key, complete, reversals
 from jaxbn.core._pdag import Pdag, arc_masks, pdag_from_masks
 
 
-def cpdag(model: object) -> Pdag:
+def cpdag(structure: object) -> Pdag:
     """The equivalence class of a `Dag`, a `Network` or a search's result.
 
     An arc stays directed if every equivalent structure has it, and becomes an edge otherwise.
@@ -20,7 +20,7 @@ def cpdag(model: object) -> Pdag:
         >>> found.arcs, found.edges
         ((('b', 'd'), ('c', 'd')), (('a', 'b'),))
     """
-    dag = structure_of(model)
+    dag = structure_of(structure)
     return pdag_from_masks(dag.variables, *complete(arc_masks(dag.variables, dag.arcs)))
 
 

@@ -11,7 +11,7 @@ from jaxbn.core._errors import InputError, TooLargeError, warn
 from jaxbn.core._network import Network
 from jaxbn.core._optional import optional_import
 from jaxbn.core._pdag import Pdag
-from jaxbn.evaluation._divergence import DEFAULT_SAMPLES, UnmatchedStatesError, kl_divergence
+from jaxbn.evaluation._divergence import DEFAULT_DRAWS, UnmatchedStatesError, kl_divergence
 from jaxbn.evaluation._structure import Arcs, arc_changes, hamming_distance
 from jaxbn.inference import Mixture, log_likelihood
 from jaxbn.io._networks import as_dag, as_network_or_dag
@@ -72,7 +72,7 @@ class Comparison:
 
 
 def compare(
-    gold: Any, other: Any, *, data: Any = None, samples: int = DEFAULT_SAMPLES, seed: int = 0
+    gold: Any, other: Any, *, data: Any = None, draws: int = DEFAULT_DRAWS, seed: int = 0
 ) -> Comparison:
     """Measure a model against a gold network over the same variables.
 
@@ -83,7 +83,7 @@ def compare(
         gold: A `Network`, a `Dag`, a result, a network file or an example's name.
         other: The same, or a `Mixture`.
         data: Held-out cases, for the log-likelihood of `other`.
-        samples: As for `kl_divergence`.
+        draws: As for `kl_divergence`.
         seed: As for `kl_divergence`.
 
     Example:
@@ -109,7 +109,7 @@ def compare(
     kl = None
     if isinstance(truth, Network) and not isinstance(model, Dag):
         try:
-            kl = kl_divergence(truth, model, samples=samples, seed=seed)
+            kl = kl_divergence(truth, model, draws=draws, seed=seed)
         except (UnmatchedStatesError, TooLargeError) as error:
             warn(f"there is no KL divergence, because {error}")
     added, deleted, turned = arc_changes(gold_dag, likeliest)

@@ -16,7 +16,7 @@ from jaxbn.evaluation import _gold
 from jaxbn.inference._mixture import as_mixture
 from jaxbn.io._networks import as_network
 
-DEFAULT_SAMPLES = 100_000
+DEFAULT_DRAWS = 100_000
 _MOST_STATES_SUMMED = 2**16
 
 
@@ -43,9 +43,7 @@ class _Family(NamedTuple):
     table: Floats
 
 
-def kl_divergence(
-    gold: Any, other: Any, *, samples: int = DEFAULT_SAMPLES, seed: int = 0
-) -> Estimate:
+def kl_divergence(gold: Any, other: Any, *, draws: int = DEFAULT_DRAWS, seed: int = 0) -> Estimate:
     """KL(gold ‖ other) = Σ p(x) ln p(x)/q(x), the "cross entropy" of Heckerman et al. (1995).
 
     Variables and states are matched by name. The result is infinite if `other` calls impossible a
@@ -58,7 +56,7 @@ def kl_divergence(
     Args:
         gold: A `Network`, a network file or an example's name.
         other: The same, a learned result, or a `Mixture`.
-        samples: How many cases an estimate uses.
+        draws: How many cases an estimate uses.
         seed: The seed of those cases.
 
     Returns:
@@ -72,7 +70,7 @@ def kl_divergence(
         (0.6931, inf)
     """
     gold, mixture = as_network(gold), as_mixture(getattr(other, "network", other))
-    samples, seed = check_integer("samples", samples, 2), check_integer("seed", seed)
+    draws, seed = check_integer("draws", draws, 2), check_integer("seed", seed)
     picks = _state_positions(gold.domain, mixture.domain)
     members = [_families(network, gold.variables, picks) for network in mixture.networks]
     own = _families(gold, gold.variables, {})
@@ -84,7 +82,7 @@ def kl_divergence(
     rests = [[f for f, same in zip(member, agreed, strict=True) if not same] for member in members]
     expected, error = _expected_log(gold, shared), 0.0
     if rests[0] and expected > -math.inf:
-        rest, error = _expected_log_of_mixture(gold, rests, mixture.weights, samples, seed)
+        rest, error = _expected_log_of_mixture(gold, rests, mixture.weights, draws, seed)
         expected += rest
     return Estimate(max(0.0, _expected_log(gold, own) - expected), error)
 
@@ -152,7 +150,7 @@ def _expected_log(gold: Network, families: Sequence[_Family]) -> float:
 
 
 def _expected_log_of_mixture(
-    gold: Network, members: Sequence[Sequence[_Family]], weights: Floats, samples: int, seed: int
+    gold: Network, members: Sequence[Sequence[_Family]], weights: Floats, draws: int, seed: int
 ) -> tuple[float, float]:
     """The same for a weighted sum of such products, and its standard error."""
     names = sorted({name for member in members for family in member for name in family.scope})
@@ -169,7 +167,7 @@ def _expected_log_of_mixture(
     exact = np.array([_expected_log(gold, member) for member in members])
     finite = np.isfinite(exact)
     shares = np.where(finite, weights, 0) / (weights[finite].sum() or 1)
-    drawn = dict(zip(gold.variables, _gold.cases(gold, samples, seed), strict=True))
+    drawn = dict(zip(gold.variables, _gold.cases(gold, draws, seed), strict=True))
     mixed, control = _mixed_logs(members, weights, shares, drawn)
     if np.isinf(mixed).any():
         return -math.inf, 0.0
@@ -180,7 +178,7 @@ def _expected_log_of_mixture(
         )
     gap = mixed - control
     mean = float(exact[finite] @ shares[finite] + gap.mean())
-    return mean, float(gap.std(ddof=1)) / math.sqrt(samples)
+    return mean, float(gap.std(ddof=1)) / math.sqrt(draws)
 
 
 def _mixed_logs(

@@ -133,6 +133,11 @@ def check_network_path(path: PathLike) -> None:
     check_writable(path)
 
 
+def holds_tables(path: PathLike) -> bool:
+    """Whether a file of this name takes a network's tables, and not its structure alone."""
+    return _extension(path, _NETWORK_FORMATS | _STRUCTURE_WRITERS) in _NETWORK_FORMATS
+
+
 def as_network(value: object) -> Network:
     """A network from what NET means: a `Network`, a file's path or an example's name."""
     if isinstance(value, Network):

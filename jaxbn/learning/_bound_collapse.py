@@ -39,8 +39,8 @@ class BoundedNetwork:
     lower: Mapping[str, Floats]
     upper: Mapping[str, Floats]
 
-    def interval(
-        self, variable: object, state: object, given: Mapping[Any, object] | None = None
+    def bounds(
+        self, variable: object, state: object, *, given: Mapping[Any, object] | None = None
     ) -> tuple[float, float]:
         """The bounds on p(variable = state | given), where `given` holds each parent's state."""
         domain, parents = self.network.domain, self.network.dag.parents(variable)
@@ -102,7 +102,7 @@ def bound_collapse(
     Example:
         >>> coin = {"coin": ["heads", "heads", "tails", None]}
         >>> result = bound_collapse(Dag(["coin"]), coin, score="k2")
-        >>> [round(bound, 3) for bound in result.interval("coin", "heads")]
+        >>> [round(bound, 3) for bound in result.bounds("coin", "heads")]
         [0.5, 0.667]
         >>> round(result.network.table("coin")["heads"], 3)
         0.6

@@ -126,7 +126,7 @@ def arc_changes(cache: ScoreCache, before: Dag | Network, after: Dag | Network) 
     return ArcChanges(tuple(sorted(changes, key=lambda each: -each.log_bayes_factor)))
 
 
-def arc_log_bayes_factors(cache: ScoreCache, dag: Dag | Network) -> dict[Arc, float]:
+def arc_log_bayes_factors(cache: ScoreCache, structure: Dag | Network) -> dict[Arc, float]:
     """For each arc, ln p(D | structure) - ln p(D | structure without it), greatest first.
 
     Example:
@@ -134,7 +134,7 @@ def arc_log_bayes_factors(cache: ScoreCache, dag: Dag | Network) -> dict[Arc, fl
         >>> round(arc_log_bayes_factors(cache, Dag(["x", "y"], [("x", "y")]))["x", "y"], 2)
         13.02
     """
-    return arc_changes(cache, Dag(()), dag).added
+    return arc_changes(cache, Dag(()), structure).added
 
 
 def _losses(

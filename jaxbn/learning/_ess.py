@@ -13,7 +13,7 @@ from jaxbn.core._arrays import Floats, number_rows
 from jaxbn.core._dag import Dag
 from jaxbn.core._dataset import Dataset
 from jaxbn.core._errors import InputError, notify
-from jaxbn.core._network import structure_of
+from jaxbn.core._network import Network, structure_of
 from jaxbn.io._tables import TableLike
 from jaxbn.kernels._device import fetch, float64, padded_size
 from jaxbn.learning._counts import family_counts
@@ -38,25 +38,15 @@ class _HasDag(Protocol):
 _Result = TypeVar("_Result", bound=_HasDag)
 
 
-def choose_ess(
-    dag: Dag,
-    data: TableLike,
-    score: BDe | None = None,
-    *,
-    counts: Mapping[str, Floats] | None = None,
-    quiet: bool = False,
-) -> float:
+def choose_ess(structure: Dag | Network, data: TableLike, *, score: BDe | None = None) -> float:
     """The N' between 0.001 and 1,000,000 that maximises p(D | structure) under a BDe score.
 
     The structure prior plays no part. If N' makes no difference, as for one case, the answer is 1.
 
     Args:
-        dag: The structure.
-        data: The table. It must be complete unless `counts` are given.
+        structure: A `Dag`, a network or a result.
+        data: A complete table. Where cells are missing, give `fit` or `learn` `ess="auto"`.
         score: Its prior network is used, and its own N' is not. Default: BDeu.
-        counts: Each variable's N_ijk, shaped like its table, in place of the table's own: expected
-            counts, for example. A cell that the prior network rules out is ignored.
-        quiet: Give no notice when the answer is one of the bounds.
 
     Example:
         >>> round(choose_ess(Dag(["coin"]), {"coin": ["heads"] * 9 + ["tails"]}), 2)
@@ -64,7 +54,16 @@ def choose_ess(
     """
     if score is not None and not isinstance(score, BDe):
         raise InputError(f"N' can be chosen for BDe and BDeu, not for {score!r}")
-    unit, dag = (score or BDe()).with_ess(1.0), structure_of(dag)
+    ess = likeliest_ess(structure_of(structure), data, score or BDe())
+    notify_of_bound(ess)
+    return ess
+
+
+def likeliest_ess(
+    dag: Dag, data: TableLike, score: BDe, counts: Mapping[str, Floats] | None = None
+) -> float:
+    """`choose_ess` without its notice. Expected `counts` may stand in for the table's."""
+    unit = score.with_ess(1.0)
     table = unit._table(data)
     if counts is not None:
         terms = _terms_of_counts(dag, table, unit, counts)
@@ -75,10 +74,7 @@ def choose_ess(
     else:
         unit._check_cases(table)
         terms = _terms_of_counts(dag, table, unit, family_counts(dag, table))
-    ess = _maximiser(list(terms))
-    if not quiet:
-        notify_of_bound(ess)
-    return ess
+    return _maximiser(list(terms))
 
 
 def learn_ess(
@@ -99,7 +95,7 @@ def learn_ess(
         current = score.with_ess(tried[-1])
         result = search(current)
         expected = None if counts is None else counts(result)
-        ess = choose_ess(result.dag, table, score, counts=expected, quiet=True)
+        ess = likeliest_ess(result.dag, table, score, expected)
         # The first value is only a guess, so it stands only if it is right.
         if math.isclose(ess, tried[-1], rel_tol=_SETTLED if len(tried) > 1 else 1e-6):
             notify_of_bound(tried[-1])

@@ -100,7 +100,7 @@ def with_chosen_ess(dag: Dag, table: Dataset, score: Score, **options: Any) -> S
     if not (isinstance(score, BDe) and score.ess == "auto"):
         return score
     if table.is_complete:
-        return score.with_ess(choose_ess(dag, table, score))
+        return score.with_ess(choose_ess(dag, table, score=score))
     rows = informative_rows(table)
     return learn_ess(
         lambda each: assess(dag, rows, each, **options),

@@ -86,14 +86,14 @@ class OnlineLearner:
         self._memory: Memory | None = None  # until the first batch has settled the variables
         self._network: Network | None = None  # until the next batch
 
-    def update(self, cases: TableLike | Mapping[Any, object], **options: Any) -> Self:
+    def update(self, data: TableLike | Mapping[Any, object], **options: Any) -> Self:
         """Take in one case, as a dict, or a table of them. A bad batch changes nothing.
 
         A key that a case leaves out is a missing cell. `options` are those of `read_table` that
         hold for this batch alone, such as `weights` or `sheet`.
         """
         memory = self._memory
-        batch = self._reader.read(cases, None if memory is None else memory.domain, options)
+        batch = self._reader.read(data, None if memory is None else memory.domain, options)
         if batch is None:
             return self
         if memory is None:

@@ -32,7 +32,7 @@ _THINNEST, _THICKEST = 0.4, 3.0
 
 
 def network(
-    model: object,
+    structure: object,
     *,
     strengths: Mapping[Any, float] | None = None,
     undecided: bool = False,
@@ -43,7 +43,7 @@ def network(
     """Draw a structure in layers, with parents before children.
 
     Args:
-        model: A `Network`, `Dag`, `Pdag`, search's result, network file or example's name.
+        structure: A `Network`, `Dag`, `Pdag`, search's result, network file or example's name.
         strengths: A number for each (parent, child) arc, shown as its width. Numbers from 0 to 1
             are read as probabilities; others, such as log Bayes factors, get a logarithmic scale.
             An arc of strength 0 or less is dashed, and one that has none is grey. Pairs that are
@@ -59,7 +59,7 @@ def network(
         >>> [text.get_text() for text in figure.axes[0].texts]
         ['rain', 'wet', 'direction undecided']
     """
-    graph = model if isinstance(model, Pdag) else as_dag(model)
+    graph = structure if isinstance(structure, Pdag) else as_dag(structure)
     links = dict.fromkeys(graph.arcs, _ARC)
     if isinstance(graph, Pdag):
         links |= dict.fromkeys(_edges_along_the_flow(graph), _EDGE)

@@ -84,7 +84,7 @@ def as_svg(figure: "Figure") -> str:
 
 
 def _in_words(column: str) -> str:
-    return column.replace("_", " ").replace("bayes", "Bayes")
+    return column.removeprefix("n_").replace("_", " ").replace("bayes", "Bayes")
 
 
 def _left_out(rows: Sequence[object]) -> list[str]:

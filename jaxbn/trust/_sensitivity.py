@@ -85,7 +85,7 @@ class Sensitivity(Finding):
             (*point[:2], len(point.dag.arcs), change[False, True], change[True, False], *point[3:6])
             for point, change in zip(self.points, changes, strict=True)
         ]
-        names = ("ess", "kappa", "arcs", "gained", "lost", *GridPoint._fields[3:6])
+        names = ("ess", "kappa", "n_arcs", "n_gained", "n_lost", *GridPoint._fields[3:6])
         answers = {
             f"P({self.variable}={state})": [point.answer[state] for point in self.points]
             for state in self.points[0].answer

@@ -87,7 +87,7 @@ def test_predict_keeps_the_tables_columns_and_reports_accuracy(cli, cases, tmp_p
 
 def test_impute_fills_cells_and_gives_their_probabilities(cli, cases, tmp_path):
     found = cli("impute", "asia", cases, "-o", tmp_path / "out.csv", "--probabilities", "--json")
-    assert found.json["filled"] == 3 + 5 * 3
+    assert found.json["n_filled"] == 3 + 5 * 3
     first, second, _ = rows_of(tmp_path / "out.csv")
     assert (second["id"], second["xray"], second["either"]) == ("008", "yes", "yes")
     assert float(second["P(xray)"]) == pytest.approx(0.98)

@@ -24,3 +24,12 @@ def test_too_few_samples_warn_and_bad_counts_are_refused(cli, table):
     refused = cli("mcmc", table, "--thin", 0)
     assert refused.status == 2
     assert "thin" in refused.err
+
+
+def test_it_takes_the_flags_that_learn_gives_any_search(cli, table):
+    flags = ["--top", 2, "--per-class", "--start", "empty", "--memory-budget", 100_000, "--json"]
+    sampled = cli("mcmc", table, "--samples", 50, "--burn-in", 10, *flags).json["top"]
+    best = cli("learn", table, "--search", "exact", "--top", 2, "--per-class", "--json").json["top"]
+    for key in ("log_score", "probability"):
+        assert [each[key] for each in sampled] == pytest.approx([each[key] for each in best])
+    assert "memory_budget must be" in cli("mcmc", table, "--memory-budget=-1").err

@@ -90,7 +90,7 @@ def test_a_sampled_mixture_has_the_standard_error_that_it_states(always_sampled)
     gold = random_network(rng, 5)
     members = mixture_for(gold, rng).networks
     mixture = Mixture([*members, with_zeros(rng, members[0])], [1, 2, 3, 1])
-    found = [kl_divergence(gold, mixture, samples=500, seed=seed) for seed in range(200)]
+    found = [kl_divergence(gold, mixture, draws=500, seed=seed) for seed in range(200)]
     scores = [(each - summed(gold, mixture)) / each.standard_error for each in found]
     assert abs(np.mean(scores)) < 0.25
     assert 0.8 < np.std(scores) < 1.2
@@ -99,9 +99,9 @@ def test_a_sampled_mixture_has_the_standard_error_that_it_states(always_sampled)
 
 def test_sampling_when_every_member_has_zeros(always_sampled):
     halves = Mixture([coin(a=1, b=0, c=0), coin(a=0, b=1, c=0)])
-    assert kl_divergence(coin(a=0.4, b=0.4, c=0.2), halves, samples=100) == math.inf
+    assert kl_divergence(coin(a=0.4, b=0.4, c=0.2), halves, draws=100) == math.inf
     with pytest.warns(JaxbnWarning, match="the divergence is infinite"):
-        assert kl_divergence(coin(a=0.5, b=0.5, c=0), halves, samples=100) == pytest.approx(0)
+        assert kl_divergence(coin(a=0.5, b=0.5, c=0), halves, draws=100) == pytest.approx(0)
 
 
 def test_a_family_is_inferred_once_and_forgotten_with_its_network(monkeypatch):

@@ -52,7 +52,7 @@ def test_a_missing_parent_of_one_state_is_known():
     domain = bn.Domain({"p": ["only"], "c": [0, 1]})
     data = bn.Dataset(domain, [[-1, 0], [-1, 1], [0, 1]])
     result = bound_collapse(bn.Dag(domain, [("p", "c")]), data, score="k2")
-    assert result.interval("c", 1, {"p": "only"}) == pytest.approx((0.6, 0.6))
+    assert result.bounds("c", 1, given={"p": "only"}) == pytest.approx((0.6, 0.6))
 
 
 def by_rows(data, child, parents, pattern=None):
@@ -187,6 +187,7 @@ def test_command(cli, tmp_path):
     assert bn.load(output).tables["lung"] == pytest.approx(expected.network.tables["lung"])
     assert len(ran.json["bounds"]) == 4
     for row in ran.json["bounds"]:
-        assert (row["lower"], row["upper"]) == expected.interval("lung", row["state"], row["given"])
+        bounds = expected.bounds("lung", row["state"], given=row["given"])
+        assert (row["lower"], row["upper"]) == bounds
     assert "smoke=yes" in cli("bounds", "asia", table).out
     assert "NAME=STATE:P" in cli("bounds", "asia", table, "--pattern", "lung=yes").err

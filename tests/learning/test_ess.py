@@ -7,7 +7,7 @@ from scipy.special import gammaln
 
 from jaxbn.core import Dag, Dataset, Domain, InputError, Network
 from jaxbn.learning._counts import family_counts
-from jaxbn.learning._ess import LEAST_ESS, MOST_ESS, choose_ess, learn_ess
+from jaxbn.learning._ess import LEAST_ESS, MOST_ESS, choose_ess, learn_ess, likeliest_ess
 from jaxbn.scores import BIC, BDe, ScoreCache
 from jaxbn.search import SearchResult, hill_climb
 from tests.oracles import draw, random_network
@@ -40,10 +40,10 @@ def test_choice_maximises_the_marginal_likelihood(with_prior, seed):
         )
     prior = random_network(rng, domain=gold.domain) if with_prior else None
     score = BDe(ess="auto", prior=prior)
-    chosen = choose_ess(gold.dag, data, score)
+    chosen = choose_ess(gold.dag, data, score=score)
     assert chosen == pytest.approx(best_ess(gold.dag, data, score), rel=1e-4)
     counts = family_counts(gold.dag, data)
-    assert choose_ess(gold.dag, data, score, counts=counts) == pytest.approx(chosen)
+    assert likeliest_ess(gold.dag, data, score, counts) == pytest.approx(chosen)
 
 
 def test_exponents_of_zero_do_no_harm():
@@ -53,7 +53,7 @@ def test_exponents_of_zero_do_no_harm():
     )
     data = Dataset(domain, [[0, 0], [1, 0], [1, 1]], weights=[10, 30, 2])
     score = BDe(ess="auto", prior=prior)
-    assert choose_ess(prior.dag, data, score) == pytest.approx(
+    assert choose_ess(prior.dag, data, score=score) == pytest.approx(
         best_ess(prior.dag, data, score), rel=1e-4
     )
 
@@ -77,7 +77,7 @@ def test_a_family_too_large_for_a_table():
 
 def test_refusals():
     with pytest.raises(InputError, match="BDe and BDeu"):
-        choose_ess(Dag(["a"]), {"a": [0, 1]}, BIC())
+        choose_ess(Dag(["a"]), {"a": [0, 1]}, score=BIC())
     with pytest.raises(InputError, match="missing"):
         choose_ess(Dag(["a"]), Dataset(Domain({"a": [0, 1]}), [[0], [-1]]))
 

@@ -263,9 +263,9 @@ def test_command_makes_and_resumes_a_learner(cli, tmp_path):
     bn.io.write_table(CASES.take(slice(400)), first)
     bn.io.write_table(CASES.take(slice(400, None)), second)
     flags = ("--ess", 2, "--search", "hill-climb", "--require", "asia:tub")
-    assert cli("online", path, first, *flags, "--json").json["rows_seen"] == 400
+    assert cli("online", path, first, *flags, "--json").json["n_seen"] == 400
     ran = cli("online", path, second, "-o", net, "--json")
-    assert (ran.json["rows_added"], ran.json["rows_seen"]) == (200, 600)
+    assert (ran.json["n_added"], ran.json["n_seen"]) == (200, 600)
     assert ["asia", "tub"] in ran.json["arcs"]
     assert_same(bn.load(net), bn.fit(bn.load(net), CASES, ess=2))
 

@@ -71,8 +71,8 @@ def test_each_point_of_a_grid_is_its_own_run(cases):
         held_out = trust.cross_validate(cases, folds=3, **options).models["learned"]
         assert point.log_likelihood == pytest.approx(held_out.log_likelihood)
     frame = found.to_pandas()
-    assert frame["arcs"].diff()[1:].tolist() == (frame["gained"] - frame["lost"])[1:].tolist()
-    assert np.sum([*found.links.values()], axis=0).tolist() == frame["arcs"].tolist()
+    assert frame["n_arcs"].diff()[1:].tolist() == (frame["n_gained"] - frame["n_lost"])[1:].tolist()
+    assert np.sum([*found.links.values()], axis=0).tolist() == frame["n_arcs"].tolist()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from jaxbn.cli._learning_flags import add_learning_flags
 from jaxbn.cli._report import Report
 from jaxbn.cli._trust_flags import add_output_flags, checked_inputs, reported
 from jaxbn.io import save
-from jaxbn.io._networks import _NETWORK_FORMATS, _STRUCTURE_WRITERS, _extension, check_network_path
+from jaxbn.io._networks import check_network_path, holds_tables
 from jaxbn.trust import record
 from jaxbn.trust._bootstrap import DEFAULT_REPLICATES, bootstrap_with
 
@@ -38,8 +38,7 @@ def run(args: argparse.Namespace) -> Report:
 
     def write_network() -> None:
         if args.output is not None:
-            kind = _extension(args.output, _NETWORK_FORMATS | _STRUCTURE_WRITERS)
-            save(found.network if kind in _NETWORK_FORMATS else found.dag, args.output)
+            save(found.network if holds_tables(args.output) else found.dag, args.output)
 
     fields = {
         "arcs": found.dag.arcs,

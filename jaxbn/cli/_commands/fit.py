@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--learning-rate", type=float, metavar="X", help="gradient (default: 0.1)")
     flag("--seed", type=int, metavar="N", help="default: 0")
     add_device_flag(group)
-    add_pattern_flag(parser)
+    add_pattern_flag(group)
     add_score_flags(parser)
     add_table_flags(parser)
 
@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> Report:
         _text(report, args),
         {
             "log_likelihood": report.log_likelihood,
-            "parameters": report.network.n_parameters,
+            "n_parameters": report.network.n_parameters,
             "method": report.method,
             "ess": getattr(report.score, "ess", None),
             "iterations": report.iterations,

@@ -61,5 +61,5 @@ def run(args: argparse.Namespace) -> Report:
     text = f"Wrote {args.output}: {n_filled:,} cells filled in {len(cases):,} rows."
     if found.approximate:
         text += "\nApproximate: likelihood weighting."
-    fields = {"output": args.output, "rows": len(cases), "filled": n_filled}
+    fields = {"output": args.output, "n_rows": len(cases), "n_filled": n_filled}
     return Report(text, fields | {"approximate": found.approximate})

@@ -10,10 +10,10 @@ from typing import Any
 
 from jaxbn.cli._learning_flags import add_learning_flags, recipe_and_table
 from jaxbn.cli._report import Report, columns
-from jaxbn.cli._summary import log_score_text, score_fields, score_rows, structure_text
+from jaxbn.cli._summary import log_score_text, score_fields, score_rows, structure_text, top_fields
 from jaxbn.core._errors import JaxbnError
 from jaxbn.io import save
-from jaxbn.io._networks import _NETWORK_FORMATS, _STRUCTURE_WRITERS, _extension, check_network_path
+from jaxbn.io._networks import check_network_path, holds_tables
 from jaxbn.learning import LearnResult
 from jaxbn.learning._cautions import give_cautions
 from jaxbn.learning._changes import ArcChanges
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> Report:
     changes, written, error = None, None, None
     try:
         if args.output is not None:
-            save(result.network if _holds_tables(args.output) else result.dag, args.output)
+            save(result.network if holds_tables(args.output) else result.dag, args.output)
             written = args.output
         if args.prior is not None or result.score.structure_prior is not None:
             changes = result.changes()
@@ -42,10 +42,6 @@ def run(args: argparse.Namespace) -> Report:
         error = failure  # the structure is printed all the same, so the search is not lost
     text = _text(result, changes, args.prior, written)
     return Report(text, _fields(result, changes, written), error=error)
-
-
-def _holds_tables(path: str) -> bool:
-    return _extension(path, _NETWORK_FORMATS | _STRUCTURE_WRITERS) in _NETWORK_FORMATS
 
 
 def _text(
@@ -84,10 +80,7 @@ def _fields(result: LearnResult, changes: ArcChanges | None, output: str | None)
         "log_score": result.log_score,
         "score_kind": result.score_kind,
         **score_fields(result.score),
-        "top": [
-            {"arcs": each.dag.arcs, "log_score": each.log_score, "probability": each.probability}
-            for each in result.top
-        ],
+        "top": top_fields(result),
         "changes": None if changes is None else [each._asdict() for each in changes],
         "approximate": result.approximate,
         "search": result.search,

@@ -7,11 +7,10 @@ import argparse
 import inspect
 from typing import Any
 
-from jaxbn.cli._learning_flags import _arc, add_device_flag, add_score_flags, score_options
+from jaxbn.cli._learning_flags import add_run_flags, add_score_flags, recipe_and_table, run_options
 from jaxbn.cli._report import Report, columns
-from jaxbn.cli._summary import score_fields, score_rows
-from jaxbn.cli._table_flags import add_table_flags, table_options
-from jaxbn.learning._recipe import Recipe
+from jaxbn.cli._summary import score_fields, score_rows, top_fields
+from jaxbn.cli._table_flags import add_table_flags
 from jaxbn.search._mcmc import McmcResult, mcmc
 from jaxbn.search._result import STOP_REASONS
 
@@ -21,8 +20,6 @@ _COUNTS = {
     "burn_in": "sweeps before the first sample",
     "chains": "chains, which run in lockstep",
     "thin": "sweeps from one sample to the next",
-    "top": "how many of the best structures --json lists",
-    "seed": "one seed gives one result",
 }
 
 
@@ -35,31 +32,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default = inspect.signature(mcmc).parameters[name].default
         described = f"{meaning} (default: {default})"
         flag("--" + name.replace("_", "-"), type=int, default=default, metavar="N", help=described)
-    flag("--start", default="random", metavar="GRAPH", help="as for learn (default: random)")
-    flag("--time-limit", type=float, metavar="SECONDS", help="then use the samples so far")
-    add_device_flag(group)
-
-    flag = parser.add_argument_group("constraints").add_argument
-    flag("--max-parents", type=int, metavar="K", help="the most parents of any variable")
-    for name, verb in (("forbid", "rule out"), ("require", "demand")):
-        flag(f"--{name}", action="append", metavar="A:B", help=f"{verb} the arc A -> B; repeatable")
-    flag("--knowledge", metavar="FILE", help="a TOML file of constraints, as for learn")
+    add_run_flags(parser, group, "random")
     add_table_flags(parser)
 
 
 def run(args: argparse.Namespace) -> Report:
-    options = score_options(args) | table_options(args)
-    options |= {n: getattr(args, n) for n in ("start", "max_parents", "knowledge", "device")}
-    table = Recipe.of(**options).read(args.table)
-    for name in ("forbid", "require"):
-        options[name] = [_arc(text, name, table.variables) for text in getattr(args, name) or ()]
-    recipe = Recipe.of(**options)
+    recipe, table = recipe_and_table(args, run_options)
     cache = recipe.cache(table)
     result = mcmc(
         cache,
-        start=recipe.search_options["start"],
+        **recipe.search_options,
         constraints=recipe.constraints,
-        time_limit=args.time_limit,
+        top=recipe.top,
+        per_class=recipe.per_class,
+        seed=recipe.seed,
+        time_limit=recipe.time_limit,
         **{name: getattr(args, name) for name in _COUNTS},
     )
     verdict = "the chains agree" if result.converged else "NOT converged"
@@ -92,7 +79,7 @@ def _fields(result: McmcResult) -> dict[str, Any]:
         "r_hat": result.r_hat,
         "converged": result.converged,
         "n_samples": result.n_samples,
-        "top": [{"arcs": each.dag.arcs, "log_score": each.log_score} for each in result.top],
+        "top": top_fields(result),
         "seconds": result.seconds,
         "stop_reason": result.stop_reason,
     }

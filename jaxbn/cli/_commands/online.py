@@ -76,9 +76,9 @@ def run(args: argparse.Namespace) -> Report:
     fields = {
         "variables": dag.variables,
         "arcs": dag.arcs,
-        "rows_added": learner.n_seen - before,
-        "rows_seen": learner.n_seen,
-        "cases": learner.n_cases,
+        "n_added": learner.n_seen - before,
+        "n_seen": learner.n_seen,
+        "n_cases": learner.n_cases,
         "output": args.output,
     }
     text = f"Structure, {len(dag.arcs)} arcs:\n{structure_text(dag)}\n\n{columns(rows)}"

@@ -44,5 +44,5 @@ def run(args: argparse.Namespace) -> Report:
 
     new = prediction_columns(found, shared.arrow_column(found.states, found.codes))
     write_table(shared.with_new_columns(shared.typed_columns(table), new), args.output)
-    fields = {"output": args.output, "rows": len(found), "target": args.target}
+    fields = {"output": args.output, "n_rows": len(found), "target": args.target}
     return Report(text, fields | {"accuracy": accuracy, "approximate": found.approximate})

@@ -33,4 +33,4 @@ def run(args: argparse.Namespace) -> Report:
         whole = whole._with(*other._findings())
     whole.report(args.output, title=args.title)
     fields = {"output": args.output, "data_hash": whole.data_hash, "cautions": whole.cautions}
-    return Report(f"Written to {args.output}", fields)
+    return Report(f"Wrote {args.output}.", fields)

@@ -31,5 +31,5 @@ def run(args: argparse.Namespace) -> Report:
     write_table(cases, args.output)
     return Report(
         f"Wrote {args.output}: {len(cases):,} rows of {len(cases.variables)} variables.",
-        {"output": args.output, "rows": len(cases), "variables": cases.variables},
+        {"output": args.output, "n_rows": len(cases), "variables": cases.variables},
     )

@@ -1,6 +1,6 @@
 """Array aliases and the few array routines that every layer needs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,7 +27,7 @@ def number_rows(columns: Iterable[Ints], sizes: Iterable[int], n_rows: int) -> t
     """
     keys: Ints = np.zeros(n_rows, np.int64)
     span = 1
-    for column, size in zip(columns, map(int, sizes), strict=True):
+    for column, size in _merged(columns, sizes):
         if span * size >= 2**62:
             keys, examples = _rank(keys, span)
             span = len(examples)
@@ -37,6 +37,20 @@ def number_rows(columns: Iterable[Ints], sizes: Iterable[int], n_rows: int) -> t
         keys += column
         span *= size
     return _rank(keys, span)
+
+
+def _merged(columns: Iterable[Ints], sizes: Iterable[int]) -> Iterator[tuple[Ints, int]]:
+    """Neighbouring columns as one while that fits a byte, where arithmetic is cheapest."""
+    merged, span = None, 1
+    for column, size in zip(columns, map(int, sizes), strict=True):
+        if merged is not None and span * size < 128:
+            merged, span = merged * size + column, span * size
+            continue
+        if merged is not None:
+            yield merged, span
+        merged, span = column, size
+    if merged is not None:
+        yield merged, span
 
 
 def _rank(keys: Ints, span: int) -> tuple[Ints, Ints]:

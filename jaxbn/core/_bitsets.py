@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from jaxbn.core._arrays import Bools
+
 
 def bits(mask: int) -> list[int]:
     """The positions of the set bits, rising. The cost follows their number, not the width."""
@@ -12,6 +16,12 @@ def bits(mask: int) -> list[int]:
         mask ^= 1 << highest
     found.reverse()
     return found
+
+
+def flags(mask: int, length: int) -> Bools:
+    """The first `length` bits, as an array."""
+    packed = np.frombuffer(mask.to_bytes(length // 8 + 1, "little"), np.uint8)
+    return np.unpackbits(packed, count=length, bitorder="little").view(bool)
 
 
 def mask_of(positions: Iterable[int]) -> int:

@@ -51,6 +51,16 @@ class Dataset(Displayable):
         self._weights = _checked_weights(weights, len(self._codes))
         self._intervened = _checked_interventions(intervened, self._codes.shape)
 
+    def _derived(
+        self, domain: Domain, codes: Ints, weights: Floats, intervened: Bools | None
+    ) -> "Dataset":
+        """A table of arrays that were made from this one's, and so need no check or copy."""
+        derived = object.__new__(Dataset)
+        derived._domain, derived._codes, derived._weights = domain, frozen(codes), frozen(weights)
+        derived._is_complete = bool(codes.min(initial=0) >= 0)
+        derived._intervened = _checked_interventions(intervened, codes.shape)
+        return derived
+
     @property
     def domain(self) -> Domain:
         """The variables and their states."""
@@ -98,11 +108,12 @@ class Dataset(Displayable):
             raise InputError(f"rows must be positions or a mask: {error}") from None
         intervened = None if self._intervened is None else self._intervened[picked]
         codes = np.take(self._codes.T, picked, axis=1).T
-        return Dataset(self._domain, codes, weights=self._weights[picked], intervened=intervened)
+        return self._derived(self._domain, codes, self._weights[picked], intervened)
 
     def with_weights(self, weights: ArrayLike) -> "Dataset":
         """The same rows with other weights."""
-        return Dataset(self._domain, self._codes, weights=weights, intervened=self._intervened)
+        checked = _checked_weights(weights, len(self))
+        return self._derived(self._domain, self._codes, checked, self._intervened)
 
     def align(self, domain: Domain, *, unknown: Literal["error", "missing"] = "error") -> "Dataset":
         """The same cases coded in `domain`, matched by variable and state name.
@@ -122,7 +133,7 @@ class Dataset(Displayable):
         for i, (name, column) in enumerate(zip(domain, columns, strict=True)):
             codes[:, i] = self._recoded(name, self._codes[:, column], domain, unknown)
         intervened = None if self._intervened is None else self._intervened[:, columns]
-        return Dataset(domain, codes, weights=self._weights, intervened=intervened)
+        return self._derived(domain, codes, self._weights, intervened)
 
     def _recoded(self, name: str, column: Ints, domain: Domain, unknown: str) -> Ints:
         ours, theirs = self._domain.states(name), domain.states(name)
@@ -152,7 +163,7 @@ class Dataset(Displayable):
         kept = examples[weights > 0]
         intervened = None if self._intervened is None else self._intervened[kept]
         codes = np.take(self._codes.T, kept, axis=1).T
-        return Dataset(self._domain, codes, weights=weights[weights > 0], intervened=intervened)
+        return self._derived(self._domain, codes, weights[weights > 0], intervened)
 
     @staticmethod
     def concat(parts: Sequence["Dataset"]) -> "Dataset":

@@ -14,6 +14,8 @@ from jaxbn.core._errors import InputError, listed, unknown
 
 def label(value: object) -> str:
     """The text that stands for a name or a state, so that 1, 1.0 and "1" are the same state."""
+    if type(value) is str:
+        return value
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value)

@@ -6,8 +6,11 @@ stands for "every count is zero", and is subtracted once for each row of the run
 """
 
 import abc
+import functools
+import itertools
+import struct
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +18,8 @@ from jaxbn.core._arrays import Bools, Floats, Ints
 from jaxbn.core._scorer import Family
 from jaxbn.kernels._counting import DROPPED, MAGIC_SHIFT, CaseKeys, Keying, Passes
 from jaxbn.kernels._rows import EncodedRows
+
+_BEYOND = DROPPED // 1024
 
 
 class BatchShape(NamedTuple):
@@ -34,6 +39,7 @@ class BatchArrays(NamedTuple):
     row_facts: Floats
     family_facts: Floats  # [families, 6] q, r, the number of parents, the child, cases, variables
     closed: Bools  # [families, width] the parents, which cannot be added again
+    blanks: tuple[Any, ...] = ()  # zeros to sum into: a CPU copies them faster than it makes them
 
 
 class Entry(NamedTuple):
@@ -48,40 +54,64 @@ class Entry(NamedTuple):
 
 
 class Batch(abc.ABC):
-    """Families that are counted and scored in one launch."""
+    """Families that are counted and scored in one launch.
+
+    A CPU's batches are small, so they are laid out in plain lists: each NumPy call would cost as
+    much as a family does.
+    """
+
+    families: list[Family]
+    keys: list[Family]  # the families, with each replicate's own range of children
 
     def __init__(self, rows: EncodedRows, entries: Sequence[Entry], shape: BatchShape) -> None:
         self._rows, self.shape = rows, shape
-        self.families = [entry.family for entry in entries]
-        self._children = np.array([child for child, _ in self.families])
-        n, sizes, cases = len(rows.sizes), rows.sizes, rows.cases_by_replicate
-        self.keys = [(e.replicate * n + e.family[0], e.family[1]) for e in entries]
-        self._facts = np.ones((shape.families, 6))
-        self._facts[: len(entries)] = [
-            (float(q), sizes[child], len(parents), child, cases[replicate], n)
-            for (child, _), parents, q, _, _, replicate in entries
-        ]
-        # [families, 4] the length of each run, and its first row
-        self._lengths = np.array([(e.cell_rows, 1, e.parent_rows, 1) for e in entries])
-        self._starts = self._lengths.cumsum().reshape(-1, 4) - self._lengths
-        self._closed = np.zeros((shape.families, rows.width), bool)
-        parents = [i * rows.width + j for i, entry in enumerate(entries) for j in entry.parents]
-        self._closed.put(parents, True)
+        n, sizes, cases, width = len(rows.sizes), rows.sizes, rows.cases_by_replicate, rows.width
+        self.families, self.keys = [], []
+        facts: list[float] = []
+        lengths: list[int] = []
+        closed = bytearray(shape.families * width)
+        for i, (family, parents, q, cell_rows, parent_rows, replicate) in enumerate(entries):
+            child, mask = family
+            self.families.append(family)
+            self.keys.append((replicate * n + child, mask))
+            facts += q, sizes[child], len(parents), child, cases[replicate], n
+            lengths += cell_rows, 1, parent_rows, 1
+            for j in parents:
+                closed[i * width + j] = True
+        self._facts = _packed(facts + [1] * (6 * shape.families - len(facts)), "d").reshape(-1, 6)
+        self._closed = np.frombuffer(closed, bool).reshape(-1, width)
+        self._run_lengths, self._run_starts = lengths, [0, *itertools.accumulate(lengths)]
+
+    @functools.cached_property
+    def _lengths(self) -> Ints:
+        """[families, 4] the length of each run."""
+        return np.reshape(self._run_lengths, (-1, 4))
+
+    @functools.cached_property
+    def _starts(self) -> Ints:
+        """[families, 4] the first row of each run."""
+        return np.reshape(self._run_starts[:-1], (-1, 4))
+
+    def _used_rows(self) -> Ints:
+        """How many of the table's rows are scored, which is a whole number of chunks."""
+        chunk = self.shape.chunk_rows
+        return np.array([-(-self._run_starts[-1] // chunk) * chunk], np.int32)
+
+    def _row_facts(self, strengths: Floats) -> Floats:
+        facts: list[float] = []
+        known, lengths = self._facts.tolist(), self._run_lengths
+        for i, (child, _) in enumerate(self.families):
+            shared = known[i][:2] + strengths[child].tolist()
+            cell_rows, parent_rows = lengths[4 * i], lengths[4 * i + 2]
+            facts += 1, i, 0, *shared, -cell_rows, i, 0, *shared
+            facts += -1, i, 1, *shared, parent_rows, i, 1, *shared
+        facts += 0, len(self.families), *[1] * (3 + strengths.shape[1])
+        padding = self.shape.table_rows + 1 - self._run_starts[-1]  # one row more ends the loop
+        return _packed(facts, "d").reshape(len(lengths) + 1, -1).repeat([*lengths, padding], axis=0)
 
     def arrays(self, strengths: Floats) -> BatchArrays:
         """The kernel's arguments, given [variables, grid] each child's equivalent sample sizes."""
-        n, lengths = len(self.families), self._lengths
-        facts = np.ones((n + 1, 4, 5 + strengths.shape[1]))
-        facts[:n, 1, 0], facts[:, 2, 0], facts[:n, 3, 0] = -lengths[:, 0], -1, lengths[:, 2]
-        facts[n, :, 0] = 0  # the padding, and one row more that ends the kernel's loop
-        facts[:, :, 1] = np.arange(n + 1)[:, None]
-        facts[:, :2, 2] = 0
-        facts[:n, :, 3:5] = self._facts[:n, None, :2]
-        facts[:n, :, 5:] = strengths[self._children, None]
-        padding = self.shape.table_rows - self._starts[-1, 3]
-        repeats = np.concatenate([lengths.ravel(), (padding, 0, 0, 0)])
-        row_facts = facts.reshape(len(repeats), -1).repeat(repeats, axis=0)
-        return BatchArrays(self.keying(), row_facts, self._facts, self._closed)
+        return BatchArrays(self.keying(), self._row_facts(strengths), self._facts, self._closed)
 
     def states(self) -> tuple[Ints, Ints, Ints]:
         """The table's rows that hold counts, each one's family, and its states (-1 where free)."""
@@ -110,53 +140,86 @@ class DenseBatch(Batch):
 
     def __init__(self, rows: EncodedRows, passes: Sequence[Pass], shape: BatchShape) -> None:
         super().__init__(rows, [entry for each in passes for entry in each.entries], shape)
-        slots = shape.pass_rows.bit_length() - 1
-        constant = [rows.width - 1] * slots
-        self._members = np.array([(each.members + constant)[:slots] for each in passes])
-        self._masked_by = [each.entries[0].family[0] for each in passes]
-        self._replicates = [each.entries[0].replicate for each in passes]
-        self._sizes = rows.padded_sizes[self._members]
-
-        self._pass_of = np.arange(len(passes)).repeat([len(each.entries) for each in passes])
-        members, sizes = self._members[self._pass_of], self._sizes[self._pass_of]
-        is_parent = self._closed[np.arange(len(members))[:, None], members]
-        radix = np.where(is_parent, sizes, 1)
-        # [families, 2, slots] each member's stride in the run of cells, and in that of parents
-        self._strides = np.empty((len(members), 2, slots), np.int64)
-        self._strides[:, 1] = radix.cumprod(axis=1) // radix * is_parent
-        self._strides[:, 0] = self._strides[:, 1] * rows.padded_sizes[self._children, None]
-        self._strides[:, 0] += members == self._children[:, None]
+        self._passes = passes
 
     def keying(self) -> Passes:
-        n, slots = self._members.shape
-        spans = self._sizes.cumprod(axis=1)
-        passes = np.zeros((self.shape.families + 1, 6, slots + 1), np.int32)
-        used = passes[:n, :, :slots]
-        used[:, 0], used[:, 1], used[:, 2] = self._members, spans // self._sizes, self._sizes
-        used[:, 3], used[:, 4] = (
-            (1 << MAGIC_SHIFT) // used[:, 1] + 1,
-            (1 << MAGIC_SHIFT) // spans + 1,
+        sizes, slots = self._rows.sizes, self.shape.pass_rows.bit_length()
+        passes: list[int] = []
+        runs: list[int] = []
+        starts = iter(self._run_starts[::2])
+        for number, (entries, members) in enumerate(self._passes):
+            unused = [0] * (slots - 1 - len(members))
+            strides = [1]
+            for j in members:
+                strides.append(strides[-1] * sizes[j])
+            # The last slot leaves out the cases in which the child was set.
+            flag, drop = self._rows.width + entries[0].family[0], DROPPED
+            if self._rows.intervened is None:
+                flag = drop = 0
+            passes += *members, *unused, flag, *strides[:-1], *unused, drop
+            passes += [(1 << MAGIC_SHIFT) // stride + 1 for stride in strides]
+            passes += *unused, strides[-1], entries[0].replicate, *[0] * (slots - 2)
+            for entry in entries:
+                cells, parents = _steps(members, sizes, *entry.family)
+                runs += *cells, *unused, next(starts), number
+                runs += *parents, *unused, next(starts), number
+        runs += [-1] * (slots + 2)
+        capacity = self.shape.families + 1
+        return Passes(
+            _packed(passes, "i", capacity * 4 * slots).reshape(capacity, 4, slots),
+            _packed(runs, "i", capacity * 2 * (slots + 2)).reshape(-1, slots + 2),
+            self._used_rows(),
         )
-        used[:, 5, 0], used[:, 5, 1] = spans[:, -1], self._replicates
-        passes[:n, 3, slots] = used[:, 4, -1]
-        if self._rows.intervened is not None:
-            passes[:n, 0, slots], passes[:n, 1, slots] = self._masked_by, DROPPED
-            passes[:n, 0, slots] += self._rows.width
-
-        runs = np.zeros((self.shape.families + 1, 2, slots + 3), np.int32)
-        listed = runs[: len(self.families)]
-        listed[..., :slots], listed[..., slots + 1] = self._strides, self._starts[:, ::2]
-        listed[..., slots], listed[..., slots + 2] = DROPPED // 1024, self._pass_of[:, None]
-        runs[len(self.families) :, :, slots + 1 :] = DROPPED, -1
-        return Passes(passes, runs.reshape(-1, slots + 3))
 
     def _states(self, run: Ints, place: Ints) -> Ints:
-        strides = self._strides.reshape(-1, self._strides.shape[-1])[run]
-        row, slot = np.nonzero(strides)
-        at = self._pass_of[run[row] >> 1], slot
-        states = np.full((len(run), len(self._rows.sizes)), -1, self._rows.codes.dtype)
-        states[row, self._members[at]] = place[row] // strides[row, slot] % self._sizes[at]
-        return states
+        sizes, width = self._rows.padded_sizes, self._rows.width
+        slots = self.shape.pass_rows.bit_length()
+        # [families, slots] the child, then the parents as their pass has them, then the constant
+        listed = (
+            [entry.family[0], *(j for j in members if entry.family[1] >> j & 1)]
+            for entries, members in self._passes
+            for entry in entries
+        )
+        members = np.array([each + [width - 1] * (slots - len(each)) for each in listed])
+        return states_in_order(self._rows, members, sizes[members], run, place)
+
+
+def _steps(
+    members: list[int], sizes: list[int], child: int, mask: int
+) -> tuple[list[int], list[int]]:
+    """The steps of `_marginal_keys` for a family's run of cells, and for its run of parents."""
+    cells, parents = [], []
+    stride, cell_carry, parent_carry = 1, 0, 0
+    for j in members:
+        if mask >> j & 1:
+            of_cell, of_parents = stride * sizes[child], stride
+            stride *= sizes[j]
+        else:
+            of_cell, of_parents = int(j == child), 0
+        cells.append(of_cell - cell_carry)
+        parents.append(of_parents - parent_carry)
+        cell_carry, parent_carry = of_cell * sizes[j], of_parents * sizes[j]
+    cells.append(_BEYOND - cell_carry)
+    parents.append(_BEYOND - parent_carry)
+    return cells, parents
+
+
+def states_in_order(rows: EncodedRows, members: Ints, sizes: Ints, run: Ints, place: Ints) -> Ints:
+    """`Batch._states`, where a family lists all joint states of its members, the first fastest."""
+    family, of_parents = run >> 1, run & 1 == 1
+    cell = np.where(of_parents, place * sizes[family, 0], place)
+    digits = cell[:, None] // (sizes.cumprod(axis=1) // sizes)[family] % sizes[family]
+    digits[of_parents, 0] = -1
+    states = np.full((len(run), rows.width), -1, rows.codes.dtype)
+    states[np.arange(len(run))[:, None], members[family]] = digits
+    return states[:, : len(rows.sizes)]
+
+
+def _packed(values: Sequence[float], kind: str, length: int | None = None) -> Any:
+    """An array of C doubles or ints, padded with zeros: in a third of `np.array`'s time."""
+    packed = np.zeros(length or len(values), kind)
+    struct.pack_into(f"{len(values)}{kind}", packed.data, 0, *values)
+    return packed
 
 
 class Observed(NamedTuple):
@@ -186,7 +249,8 @@ class SparseBatch(Batch):
                 keys[np.flatnonzero(rows.intervened[each.entry.family[0]])] = DROPPED
         replicates = np.zeros(self.shape.families, np.int32)
         replicates[: len(self._observed)] = [each.entry.replicate for each in self._observed]
-        return CaseKeys(cases, parent_rows, np.int32(len(self._observed)), replicates)
+        n = np.int32(len(self._observed))
+        return CaseKeys(cases, parent_rows, n, replicates, self._used_rows())
 
     def _states(self, run: Ints, place: Ints) -> Ints:
         states = np.full((len(run), len(self._rows.sizes)), -1, self._rows.codes.dtype)

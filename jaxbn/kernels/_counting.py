@@ -6,6 +6,7 @@ a second, much shorter segment sum over those counts.
 """
 
 import functools
+import math
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -24,15 +25,17 @@ DROPPED = 2**30
 MAGIC_SHIFT = 20
 """For i and d up to 1024, i // d is i * (2**20 // d + 1) >> 20, which vectorises."""
 
+_BLOCK_ROWS = 64
+
 
 class Passes(NamedTuple):
     """How the device keys the cases, and the marginals, of a dense batch."""
 
-    # [passes + 1, 6, slots] members, their strides, their sizes, the magic of each stride and of
-    # the next; then its number of joint states, and its replicate. Unused ones are 0.
+    # [passes + 1, 4, slots] members, their strides, the magic of each stride; then the pass's
+    # number of joint states, and its replicate. Unused ones are 0.
     passes: Any
-    runs: Any  # [runs, slots + 2] each member's stride in the run, its first row, and its pass
-    blanks: tuple[jax.Array, ...] = ()  # see `zeros`
+    runs: Any  # [runs, slots + 2] each slot's step (see `_marginal_keys`), first row, and pass
+    used_rows: Any  # [1] of the table
 
 
 class CaseKeys(NamedTuple):
@@ -42,6 +45,7 @@ class CaseKeys(NamedTuple):
     parent_rows: Any  # [table rows] for a row of cells, the row of its parents' state
     n_families: Any
     replicates: Any  # [families]
+    used_rows: Any  # [1] of the table
 
 
 Keying = Passes | CaseKeys | FamilyKeys
@@ -62,6 +66,25 @@ class Counting(NamedTuple):
     digits: int = 0
 
 
+class Scratch(NamedTuple):
+    """The tables that "in-turn" counts in, holding anything at all. It clears the rows that it uses.
+
+    A launch that is lent them allocates nothing large, and so pays for no fresh pages of memory.
+    """
+
+    table: jax.Array  # [table rows, stored columns]
+    counts: jax.Array  # [pass rows x lanes, stored columns]
+
+    @staticmethod
+    def layout(rows: RowArrays, how: Counting) -> tuple[tuple[tuple[int, int], Any], ...]:
+        """Each table's shape and type."""
+        stored, narrow = rows.one_hot.shape[1], rows.one_hot.dtype
+        return (
+            ((how.table_rows, stored), narrow if how.n_lanes == 1 else np.dtype(np.int32)),
+            ((how.pass_rows * how.n_lanes, stored), narrow),
+        )
+
+
 def add_rows(table: jax.Array, keys: jax.Array, rows: jax.Array) -> jax.Array:
     """A segment sum onto an existing table. Keys beyond the table are dropped."""
     return table.at[keys].add(rows, mode="drop", wrap_negative_indices=False)
@@ -79,33 +102,37 @@ def row_at(array: jax.Array, i: Any) -> jax.Array:
     return row
 
 
-def zeros(shape: tuple[int, ...], dtype: Any, keying: Keying) -> jax.Array:
-    """Zeros to add to. A CPU copies ready-made ones four times as fast, with nothing to compile."""
-    blanks = keying.blanks if isinstance(keying, Passes) else ()
-    ready: list[jax.Array] = [b for b in blanks if (b.shape, b.dtype) == (shape, dtype)]
-    return ready[0] if ready else jnp.zeros(shape, dtype)
+def cut(array: jax.Array, start: jax.Array, length: int) -> jax.Array:
+    return lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
 
 
 def count(rows: RowArrays, keying: Keying, how: Counting) -> jax.Array:
     """[table rows, stored columns] the counts of a batch."""
-    dtype = rows.one_hot.dtype if how.n_lanes == 1 else np.int32
-    table = zeros((how.table_rows, rows.one_hot.shape[1]), dtype, keying)
-    if isinstance(keying, Passes):
-        return _count_in_turn(table, rows, keying, how)
-    if isinstance(keying, CaseKeys) and how.kernel == "in-turn":
-        table = _count_sparse(table, rows._replace(one_hot=rows.one_hot.astype(dtype)), keying)
-    elif how.kernel == "product":
-        table = by_product(table, rows, keying, how.room, how.digits)
+    blank = Scratch(*(jnp.zeros(*each) for each in Scratch.layout(rows, how)))
+    if how.kernel == "in-turn":
+        return count_in_turn(blank, rows, keying, how).table
+    assert not isinstance(keying, Passes)
+    if how.kernel == "product":
+        table = by_product(blank.table, rows, keying, how.room, how.digits)
     else:
-        table = by_segment_sums(table, rows, keying, how.room)
+        table = by_segment_sums(blank.table, rows, keying, how.room)
     return add_rows(table, keying.parent_rows, table)
 
 
-def _count_in_turn(table: jax.Array, rows: RowArrays, keying: Passes, how: Counting) -> jax.Array:
-    def add_pass(state: tuple[Any, Any, jax.Array]) -> tuple[Any, Any, jax.Array]:
-        i, first_run, table = state
+def count_in_turn(scratch: Scratch, rows: RowArrays, keying: Any, how: Counting) -> Scratch:
+    """Leave a batch's counts in the first rows of `scratch.table`."""
+    table = _cleared(scratch.table, keying.used_rows[0])
+    if isinstance(keying, CaseKeys):
+        return scratch._replace(table=_count_sparse(table, rows, keying))
+
+    def add_pass(state: tuple[Any, Any, Scratch]) -> tuple[Any, Any, Scratch]:
+        i, first_run, (table, in_lanes) = state
         this = row_at(keying.passes, i)
-        counts = _count_pass(rows, this, keying, how)
+        in_lanes = _count_pass(in_lanes, rows, this, how.n_lanes)
+        counts = in_lanes
+        if how.n_lanes > 1:
+            joint_state = lax.iota(np.int32, len(counts)) // how.n_lanes
+            counts = jax.ops.segment_sum(counts.astype(np.int32), joint_state, how.pass_rows)
 
         def add_marginal(state: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
             run, table = state
@@ -115,24 +142,36 @@ def _count_in_turn(table: jax.Array, rows: RowArrays, keying: Passes, how: Count
         def is_ours(state: tuple[Any, jax.Array]) -> jax.Array:
             return lax.eq(row_at(keying.runs, state[0])[-1], i)
 
-        return i + 1, *lax.while_loop(is_ours, add_marginal, (first_run, table))
+        next_run, table = lax.while_loop(is_ours, add_marginal, (first_run, table))
+        return i + 1, next_run, Scratch(table, in_lanes)
 
-    def is_used(state: tuple[Any, Any, jax.Array]) -> jax.Array:
-        return row_at(keying.passes, state[0])[5, 0] > 0
+    def is_used(state: tuple[Any, Any, Scratch]) -> jax.Array:
+        return row_at(keying.passes, state[0])[3, 0] > 0
 
-    return lax.while_loop(is_used, add_pass, (np.int32(0), np.int32(0), table))[2]
+    start = np.int32(0), np.int32(0), scratch._replace(table=table)
+    return lax.while_loop(is_used, add_pass, start)[2]
 
 
-def _count_pass(rows: RowArrays, this: jax.Array, keying: Passes, how: Counting) -> jax.Array:
-    """[pass rows, stored columns] one-hot rows summed by the joint state of a pass's members."""
+def _cleared(table: jax.Array, n_rows: jax.Array) -> jax.Array:
+    """With zeros in at least the first `n_rows` rows."""
+    block = lax.full((min(_BLOCK_ROWS, len(table)), table.shape[1]), 0, table.dtype)
+
+    def clear(state: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
+        start, table = state
+        return start + len(block), lax.dynamic_update_slice_in_dim(
+            table, block, start, 0, allow_negative_indices=False
+        )
+
+    return lax.while_loop(lambda state: state[0] < n_rows, clear, (np.int32(0), table))[1]
+
+
+def _count_pass(counts: jax.Array, rows: RowArrays, this: jax.Array, n_lanes: int) -> jax.Array:
+    """One-hot rows summed by the joint state of a pass's members, and within that by lane."""
     digits = pick(rows.codes, this[0]).astype(np.int32)
     keys = _sum_of_rows(digits * this[1][:, None])
-    counts = zeros((how.n_lanes * how.pass_rows, rows.one_hot.shape[1]), rows.one_hot.dtype, keying)
-    if how.n_lanes == 1:
-        return add_rows(counts, keys, _weighted(rows, this[5, 1]))
-    counts = add_rows(counts, keys + rows.lane * how.pass_rows, rows.one_hot)
-    state = lax.iota(np.int32, len(counts)) % how.pass_rows
-    return jax.ops.segment_sum(counts.astype(np.int32), state, how.pass_rows)
+    if n_lanes > 1:
+        keys = jnp.minimum(keys, len(counts)) * n_lanes + rows.lane
+    return add_rows(_cleared(counts, this[3, 0] * n_lanes), keys, _weighted(rows, this[3, 1]))
 
 
 def _weighted(rows: RowArrays, replicate: jax.Array) -> jax.Array:
@@ -149,17 +188,29 @@ def _sum_of_rows(rows: jax.Array) -> jax.Array:
 def _marginal_keys(this: jax.Array, run: jax.Array, pass_rows: int) -> jax.Array:
     """For each joint state of a pass, its row in one run of the table.
 
-    The last slot's digit is above 0 for rows beyond the pass's states, and its stride drops them.
+    A member's digit is state // its stride - its size x (state // the next stride), so a key is a
+    sum of one step for each of these quotients. The last quotient is above 0 only beyond the
+    pass's states, and its step drops those rows.
     """
-    state = lax.iota(np.int32, pass_rows)
-    sizes, magic, next_magic = this[2, :, None], this[3, :, None], this[4, :, None]
-    digits = (state * magic >> MAGIC_SHIFT) - sizes * (state * next_magic >> MAGIC_SHIFT)
-    return run[-2] + _sum_of_rows(digits * run[:-2, None])
+    quotients = lax.iota(np.int32, pass_rows) * this[2, :, None] >> MAGIC_SHIFT
+    # Multiplied slot by slot, this is vectorised. As one product it takes ten times as long.
+    *steps, first_row, _ = lax.split(run[:, None], [1] * len(run))
+    products = map(jnp.multiply, lax.split(quotients, [1] * len(steps)), steps)
+    return functools.reduce(lax.add, products, first_row)[0]
 
 
 def _count_sparse(table: jax.Array, rows: RowArrays, keys: CaseKeys) -> jax.Array:
+    rows = rows._replace(one_hot=rows.one_hot.astype(table.dtype))
+
     def add_family(i: jax.Array, table: jax.Array) -> jax.Array:
         return add_rows(table, row_at(keys.cases, i), _weighted(rows, row_at(keys.replicates, i)))
 
-    cells: jax.Array = lax.fori_loop(np.int32(0), keys.n_families, add_family, table)
-    return cells
+    def add_to_parents(i: jax.Array, table: jax.Array) -> jax.Array:
+        targets, cells = (cut(each, i * length, length) for each in (keys.parent_rows, table))
+        return add_rows(table, targets, cells)
+
+    length = math.gcd(_BLOCK_ROWS, len(table))
+    table = lax.fori_loop(np.int32(0), keys.n_families, add_family, table)
+    n_blocks = (keys.used_rows[0] + length - 1) // length
+    summed: jax.Array = lax.fori_loop(np.int32(0), n_blocks, add_to_parents, table)
+    return summed

@@ -8,15 +8,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxbn.core._arrays import Floats
 from jaxbn.core._errors import TooLargeError
 from jaxbn.core._scorer import Family
+from jaxbn.kernels import _scratch
 from jaxbn.kernels._batch import Batch, BatchArrays, BatchShape
-from jaxbn.kernels._counting import Passes
-from jaxbn.kernels._device import Device, describe_device, float64, is_out_of_memory
-from jaxbn.kernels._rows import EncodedRows, aligned_zeros
+from jaxbn.kernels._counting import Scratch
+from jaxbn.kernels._device import describe_device, float64, is_out_of_memory
+from jaxbn.kernels._rows import EncodedRows
 from jaxbn.kernels._scoring import Formula, Settings, compiled_score_batch
 from jaxbn.kernels._tuning import plan_for
 
@@ -41,8 +41,7 @@ class Launcher:
         self.plan = plan_for(rows, grid=self.grid)
         self._in_turn = self.plan.kernel == "in-turn"
         self._threads = _cores() if self._in_turn else 1
-        self._kernel = compiled_score_batch(rows.device.platform)
-        self._blanks = _blanks(rows, self.plan.shapes[-1], self.grid) if self._in_turn else ()
+        self._kernel = compiled_score_batch(rows.device.platform, in_turn=self._in_turn)
         self._compiled: set[BatchShape] = set()
 
     def launch(self, families: Sequence[Family]) -> Launched:
@@ -117,31 +116,18 @@ class Launcher:
     def _run(self, shape: BatchShape, arrays: BatchArrays, shares: Any) -> jax.Array:
         counting = self.plan.counting(shape, self._rows.n_lanes)
         settings = Settings(self._formula, counting, shape.chunk_rows)
-        if self._blanks and isinstance(arrays.keying, Passes):
-            arrays = arrays._replace(keying=arrays.keying._replace(blanks=self._blanks))
         with float64():
-            scores = self._kernel(self._rows.arrays, arrays, shares, settings)
+            if not self._in_turn:
+                scores: jax.Array = self._kernel(self._rows.arrays, arrays, shares, settings)
+                return scores
+            arrays = arrays._replace(blanks=_scratch.blanks(self._rows, shape.families, self.grid))
+            layout = Scratch.layout(self._rows.arrays, counting)
+            scratch = _scratch.borrow(layout, self._rows.device)
+            scores, scratch = self._kernel(scratch, self._rows.arrays, arrays, shares, settings)
         # JAX runs a CPU's launches one at a time unless separate threads wait for them.
-        return scores.block_until_ready() if self._in_turn else scores
-
-
-def _blanks(rows: EncodedRows, shape: BatchShape, grid: int) -> tuple[jax.Array, ...]:
-    """The zeros that a dense launch starts its sums from."""
-    stored, dtype = rows.arrays.one_hot.shape[1], rows.arrays.one_hot.dtype
-    wanted = (
-        ((rows.n_lanes * shape.pass_rows, stored), dtype),
-        ((shape.table_rows, stored), dtype if rows.n_lanes == 1 else np.dtype(np.int32)),
-        ((shape.families, grid, rows.n_state_columns), np.dtype(np.float64)),
-        ((rows.width, shape.families, grid), np.dtype(np.float64)),
-    )
-    return tuple(_blank(size, dtype, rows.device) for size, dtype in wanted)
-
-
-@functools.lru_cache(maxsize=16)
-def _blank(shape: tuple[int, ...], dtype: Any, device: Device) -> jax.Array:
-    with float64():
-        blank: jax.Array = jax.device_put(aligned_zeros(shape, dtype), device)
-    return blank
+        scores.block_until_ready()
+        _scratch.give_back(scratch, layout, self._rows.device)
+        return scores
 
 
 def _cores() -> int:

@@ -16,11 +16,7 @@ _MAX_TABLE_BYTES = 2**31
 _MOST_PARENT_STATES = 10**200  # keeps each cell's share of the prior within float64
 _CASES_PER_SHARED_STATE = 16  # sharing a pass pays while its marginals cost far less than it does
 _WIDE_STATE_COLUMNS = 3000
-_WIDE_PASS_ROWS, _WIDE_SPARSE_ROWS = 128, 512
-_SMALL_SHAPES = (
-    BatchShape(families=8, table_rows=128, pass_rows=_WIDE_PASS_ROWS, chunk_rows=8),
-    BatchShape(families=32, table_rows=512, pass_rows=_WIDE_PASS_ROWS, chunk_rows=8),
-)
+_WIDE_PASS_ROWS = 128
 
 
 def batches(
@@ -41,11 +37,9 @@ def batches(
         fits = entry.cell_rows <= shape.pass_rows and _table_rows(entry) <= shape.table_rows
         (dense if fits else large).append(entry)
     for group in _filled(dense, shape.table_rows, most_families):
-        fitted = _fitted_shape(group, shape) if wide else shape
-        yield DenseBatch(rows, _passes(rows, group, fitted), fitted)
-    if wide:
-        shape = shape._replace(table_rows=min(shape.table_rows, _WIDE_SPARSE_ROWS // 2))
-    yield from _sparse_batches(rows, large, shape, most_families)
+        yield DenseBatch(rows, _passes(rows, group, shape), shape)
+    if large:
+        yield from _sparse_batches(rows, large, shape, most_families)
 
 
 def entry_of(sizes: list[int], family: Family) -> Entry:
@@ -57,15 +51,6 @@ def entry_of(sizes: list[int], family: Family) -> Entry:
 
 def _table_rows(entry: Entry) -> int:
     return entry.cell_rows + entry.parent_rows + 2
-
-
-def _fitted_shape(group: Sequence[Entry], shape: BatchShape) -> BatchShape:
-    """On a wide table, clearing the unused rows would take a CPU longer than counting does."""
-    used = sum(map(_table_rows, group))
-    for small in _SMALL_SHAPES:
-        if len(group) <= small.families and used <= small.table_rows < shape.table_rows:
-            return small
-    return shape
 
 
 def _filled(entries: Iterable[Entry], capacity: int, most: int) -> Iterator[list[Entry]]:

@@ -9,6 +9,7 @@ from jaxbn.core._scorer import Family
 from jaxbn.kernels._array_batch import array_batches
 from jaxbn.kernels._batch import Batch, BatchShape
 from jaxbn.kernels._counting import Counting, Kernel
+from jaxbn.kernels._device import padded_size
 from jaxbn.kernels._packing import batches
 from jaxbn.kernels._rows import EncodedRows
 from jaxbn.kernels._side_by_side import DIGIT_BITS
@@ -21,6 +22,7 @@ GPU_SHAPES = (
     BatchShape(families=128, table_rows=8192, pass_rows=1024, chunk_rows=4096),
     BatchShape(families=1024, table_rows=65536, pass_rows=1024, chunk_rows=16384),
 )
+_CPU_SUMS = 2**13  # families x state columns
 _LEAST_TABLE_ROWS = 2048  # holds any dense family
 _LEAST_CHUNK_ROWS = 32
 _FLOATS_PER_SCORED_CELL = 4  # its count, its term, and what XLA may keep between them
@@ -61,6 +63,12 @@ class Plan(NamedTuple):
         )
         smaller = (shape for shape in self.shapes if shape.families < half.families)
         return self._replace(shapes=(*smaller, half), room=self.room // 2)
+
+
+def shape_for_cpu(rows: EncodedRows) -> BatchShape:
+    """Every launch pays for all its places, so a wide table has fewer."""
+    fitting = _CPU_SUMS // padded_size(rows.n_state_columns)
+    return CPU_SHAPE._replace(families=max(16, min(CPU_SHAPE.families, fitting)))
 
 
 def side_by_side_plan(rows: EncodedRows, kernel: Kernel, room: int, grid: int = 1) -> Plan:

@@ -31,7 +31,7 @@ class RowArrays(NamedTuple):
 
     one_hot: jax.Array  # [rows, stored columns]
     codes: jax.Array  # [variables, rows]; after the variables come their intervention flags, if any
-    lane: jax.Array  # [rows] which of several narrow accumulators takes the row
+    lane: Any  # [rows] which narrow accumulator takes the row, where there are several
     upper: jax.Array  # [state columns] the stored column that holds its count ...
     lower: jax.Array  # [state columns] ... less this one
     variable: jax.Array  # [state columns] whose state it is
@@ -113,7 +113,7 @@ class EncodedRows:
         arrays = (
             _one_hot(distinct.codes, distinct.weights, columns, self.padded_rows, dtype),
             self._padded_codes(slice(None), self.padded_rows),
-            np.pad(lane, (0, self.padded_rows - len(lane))),
+            np.pad(lane, (0, self.padded_rows - len(lane))) if self.n_lanes > 1 else None,
             *columns.reading(self.padded_sizes).values(),
             self._padded_replicates(slice(None), self.padded_rows, dtype),
         )

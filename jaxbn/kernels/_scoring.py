@@ -10,7 +10,16 @@ import numpy as np
 from jax import lax
 
 from jaxbn.kernels._batch import BatchArrays
-from jaxbn.kernels._counting import Counting, add_rows, count, pick, row_at, zeros
+from jaxbn.kernels._counting import (
+    Counting,
+    Scratch,
+    add_rows,
+    count,
+    count_in_turn,
+    cut,
+    pick,
+    row_at,
+)
 from jaxbn.kernels._rows import RowArrays
 
 
@@ -84,6 +93,18 @@ def score_batch(
     return score_table(count(rows, batch.keying, settings.counting), rows, batch, shares, settings)
 
 
+def score_batch_in_turn(
+    scratch: Scratch,
+    rows: RowArrays,
+    batch: BatchArrays,
+    shares: jax.Array | None,
+    settings: Settings,
+) -> tuple[jax.Array, Scratch]:
+    """`score_batch` for a CPU, in tables that are handed back for the next launch."""
+    scratch = count_in_turn(scratch, rows, batch.keying, settings.counting)
+    return score_table(scratch.table, rows, batch, shares, settings), scratch
+
+
 def score_table(
     table: jax.Array,
     rows: RowArrays,
@@ -104,7 +125,7 @@ def score_table(
 
     def terms(chunk: _Chunk) -> jax.Array:
         multiplicity, _, of_parents, q, r = lax.split(chunk.facts[:, :5], [1] * 5, axis=1)
-        share = None if shares is None else _cut(shares, chunk.start, settings.chunk_rows)
+        share = None if shares is None else cut(shares, chunk.start, settings.chunk_rows)
         seen_here = None if seen is None else seen.at[chunk.family].get(mode="clip")
 
         def at_strength(strength: jax.Array) -> jax.Array:
@@ -130,10 +151,6 @@ def score_table(
     return jnp.where(is_child[..., None], scores[:, -1:], added)
 
 
-def _cut(array: jax.Array, start: jax.Array, length: int) -> jax.Array:
-    return lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
-
-
 def _sum_by_family(
     table: jax.Array,
     rows: RowArrays,
@@ -147,7 +164,7 @@ def _sum_by_family(
 
     def add_chunk(state: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
         start, sums = state
-        stored, facts = _cut(table, start, chunk_rows), _cut(batch.row_facts, start, chunk_rows)
+        stored, facts = cut(table, start, chunk_rows), cut(batch.row_facts, start, chunk_rows)
         counts = pick(stored, np.s_[:, rows.upper]) - pick(stored, np.s_[:, rows.lower])
         # Fused with the gathers, the arithmetic that follows would not be vectorised.
         counts = lax.optimization_barrier(counts).astype(np.float64)  # type: ignore[no-untyped-call]
@@ -157,22 +174,29 @@ def _sum_by_family(
         )
 
     families, width = batch.closed.shape
+
+    def zeros(*shape: int) -> Any:
+        ready = [each for each in batch.blanks if each.shape == shape]
+        return ready[0] if ready else jnp.zeros(shape, np.float64)
+
     _, sums = lax.while_loop(
         lambda state: row_at(batch.row_facts, state[0])[0] != 0,
         add_chunk,
-        (np.int32(0), zeros((families, grid, len(rows.variable)), np.float64, batch.keying)),
+        (np.int32(0), zeros(families, grid, len(rows.variable))),
     )
-    by_variable = zeros((width, families, grid), np.float64, batch.keying)
+    by_variable = zeros(width, families, grid)
     return add_rows(by_variable, rows.variable, sums.transpose(2, 0, 1)).swapaxes(0, 1)
 
 
 @functools.cache
-def compiled_score_batch(platform: str) -> Callable[..., jax.Array]:
-    """`score_batch` under jit, with the options that suit the platform."""
+def compiled_score_batch(platform: str, *, in_turn: bool) -> Callable[..., Any]:
+    """One of the two kernels under jit, with the options that suit the platform."""
     # Launches run side by side already, and XLA's own threads would only add hand-overs.
     for_cpu = {
         "xla_cpu_prefer_vector_width": 512,
         "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     }
-    options = for_cpu if platform == "cpu" else None
-    return jax.jit(score_batch, static_argnums=3, compiler_options=options)
+    jit = functools.partial(
+        jax.jit, static_argnames="settings", compiler_options=for_cpu if platform == "cpu" else None
+    )
+    return jit(score_batch_in_turn, donate_argnames="scratch") if in_turn else jit(score_batch)

@@ -21,7 +21,7 @@ from jaxbn.core._user_cache import user_cache
 from jaxbn.kernels._batch import BatchShape
 from jaxbn.kernels._counting import Kernel, count
 from jaxbn.kernels._device import Device, fetch, float64, free_bytes, is_out_of_memory
-from jaxbn.kernels._plan import CPU_SHAPE, Plan, side_by_side_plan, weight_digits
+from jaxbn.kernels._plan import Plan, shape_for_cpu, side_by_side_plan, weight_digits
 from jaxbn.kernels._rows import EncodedRows
 from jaxbn.kernels._side_by_side import DIGIT_BITS
 
@@ -54,9 +54,9 @@ def forced(
         _forced.reset(token)
 
 
-def plan_for(rows: EncodedRows, *, grid: int = 1, cpu_shape: BatchShape = CPU_SHAPE) -> Plan:
+def plan_for(rows: EncodedRows, *, grid: int = 1, cpu_shape: BatchShape | None = None) -> Plan:
     """How to count these rows, to be scored for `grid` strengths at once."""
-    wish = _forced.get()
+    wish, cpu_shape = _forced.get(), cpu_shape or shape_for_cpu(rows)
     if wish is not None:
         if wish.kernel == "in-turn":
             return Plan("in-turn", wish.shapes or (cpu_shape,))

@@ -1,5 +1,6 @@
 """Scores and searches by the names that the command line and configs use."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -45,6 +46,8 @@ SEARCHES: dict[str, Callable[..., Steps[StopReason]]] = {
     "pc": pc_steps,
 }
 
+_signature = functools.cache(inspect.signature)
+
 
 def make_score(score: Score | str | None, options: Mapping[str, Any]) -> Score:
     """The score that a name and its options describe. An option it would ignore is an error."""
@@ -56,7 +59,7 @@ def make_score(score: Score | str | None, options: Mapping[str, Any]) -> Score:
     name = ("bde" if "prior" in given else "bdeu") if score is None else score
     if not isinstance(name, str) or name not in SCORES:
         raise unknown("score", name, SCORES)
-    accepted = set(inspect.signature(SCORES[name]).parameters)
+    accepted = set(_signature(SCORES[name]).parameters)
     if name == "bdeu":
         accepted -= {"prior", "uniform_mix"}
     for option in sorted(given.keys() - accepted):
@@ -69,7 +72,7 @@ def search_options(search: str) -> dict[str, inspect.Parameter]:
     """The options that a search takes beside those common to all."""
     if not isinstance(search, str) or search not in SEARCHES:
         raise unknown("search", search, SEARCHES)
-    parameters = inspect.signature(SEARCHES[search], eval_str=True).parameters
+    parameters = _signature(SEARCHES[search], eval_str=True).parameters
     return {name: each for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
 
 

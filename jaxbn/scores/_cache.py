@@ -231,7 +231,7 @@ class ScoreCache(Scorer):
         families = ((child, mask) for mask in masks for child in range(n) if not mask >> child & 1)
         with progress_bar("scoring", unit="sets", total=total, show=progress) as bar:
             while block := list(itertools.islice(families, _FAMILIES_PER_READ)):
-                self._store.compute(self._store.keys(block, self._variant))
+                self._store.fill(self._store.keys(block, self._variant))
                 bar.update(len(block))
                 yield block
 
@@ -289,14 +289,14 @@ def _connect(
         if table.domain not in encoded:
             encoded[table.domain] = placement.encode(Cases.of(table.select(names)))
         rows = encoded[table.domain]
-        strengths, points = np.unique(
-            [score._strengths(names) for _, score in members], axis=0, return_inverse=True
-        )
+        wanted = [tuple(score._strengths(names).tolist()) for _, score in members]
+        points = {each: point for point, each in enumerate(dict.fromkeys(wanted))}
+        strengths = np.array([*points])
         launcher = launcher_for(rows, first._formula(), strengths, first._shares(rows))
         store = Store(launcher, budget // len(groups))
-        for (cache, score), point in zip(members, points.ravel().tolist(), strict=True):
+        for (cache, score), each in zip(members, wanted, strict=True):
             cache.max_parents, cache._placement = limit, placement
-            cache._attach(table, score, rows, store, Variant(grid_point=point))
+            cache._attach(table, score, rows, store, Variant(grid_point=points[each]))
 
 
 def replicate_caches(

@@ -1,20 +1,22 @@
 """Scores kept on the device within a budget, a launch to a page."""
 
 import collections
+import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from jaxbn.core._arrays import Floats
+from jaxbn.core._arrays import Floats, Ints
 from jaxbn.core._scorer import Family
 from jaxbn.kernels import _device
 from jaxbn.kernels._launcher import Launcher
 from jaxbn.kernels._split_launcher import SplitLauncher
 
 INDEX_BYTES_PER_FAMILY = 250  # the host's dictionary entry, with its key and value
+_ROW_BITS = 16  # a family's *slot* is its page's number, and below that its row in the page
 
 
 class Variant(NamedTuple):
@@ -37,37 +39,50 @@ class Store:
         self.budget, self.grid, self.n_variables = budget, launcher.grid, launcher.n_variables
         self.nbytes = 0
         self._launcher = launcher
-        self._pages: collections.deque[_Page] = collections.deque()
-        self._index: dict[Family, tuple[_Page, int]] = {}
+        self._pages: dict[int, _Page] = {}  # the oldest first
+        self._page_numbers = itertools.count()
+        self._slots: dict[Family, int] = {}
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._index)
+        return len(self._slots)
 
     def keys(self, families: Sequence[Family], variant: Variant) -> Sequence[Family]:
         """The families as a launcher takes them: each replicate has its own range of children."""
         first = variant.replicate * self.n_variables
         return [(first + child, mask) for child, mask in families] if first else families
 
-    def compute(self, keys: Sequence[Family]) -> list[tuple[_Page, int]]:
-        """Where each family's scores are, after launching those that are absent."""
+    def fill(self, keys: Sequence[Family]) -> None:
+        """Launch those of these families that are absent."""
         with self._lock:
-            index = self._index
-            absent = [key for key in dict.fromkeys(keys) if key not in index]
-            for launched, scores in self._launcher.launch(absent) if absent else ():
-                page = _Page(
-                    launched, scores, 8 * scores.size + INDEX_BYTES_PER_FAMILY * len(launched)
-                )
-                self._pages.append(page)
-                self.nbytes += page.nbytes
-                index.update({key: (page, row) for row, key in enumerate(launched)})
-            places = [index[key] for key in keys]
-            while self.nbytes > self.budget:
-                page = self._pages.popleft()
-                self.nbytes -= page.nbytes
-                for key in page.keys:
-                    index.pop(key, None)
-            return places
+            self._launch_absent(keys)
+            self._forget_oldest()
+
+    def locate(self, keys: Sequence[Family]) -> tuple[list[int], dict[int, jax.Array]]:
+        """Each family's slot, and the pages that hold them, after launching the absent ones."""
+        with self._lock:
+            self._launch_absent(keys)
+            slots = list(map(self._slots.__getitem__, keys))
+            numbers = {slot >> _ROW_BITS for slot in slots}
+            pages = {number: self._pages[number].scores for number in numbers}
+            self._forget_oldest()
+            return slots, pages
+
+    def _launch_absent(self, keys: Sequence[Family]) -> None:
+        absent = list(itertools.filterfalse(self._slots.__contains__, dict.fromkeys(keys)))
+        for launched, scores in self._launcher.launch(absent):
+            number = next(self._page_numbers)
+            nbytes = 8 * scores.size + INDEX_BYTES_PER_FAMILY * len(launched)
+            self._pages[number] = _Page(launched, scores, nbytes)
+            self.nbytes += nbytes
+            self._slots.update(zip(launched, itertools.count(number << _ROW_BITS)))
+
+    def _forget_oldest(self) -> None:
+        while self.nbytes > self.budget:
+            page = self._pages.pop(next(iter(self._pages)))
+            self.nbytes -= page.nbytes
+            for key in page.keys:
+                self._slots.pop(key, None)
 
 
 class Read(NamedTuple):
@@ -82,25 +97,34 @@ def read_all(reads: Sequence[Read]) -> list[Floats]:
     for i, read in enumerate(reads):
         by_store.setdefault(read.store, []).append(i)
 
-    blocks: dict[int, Floats] = {}
-    copies: dict[int, tuple[jax.Array, Floats, list[tuple[int, int, int]]]] = {}
+    slots, pages = {}, {}
     for store, members in by_store.items():
         keys = [key for i in members for key in store.keys(reads[i].families, reads[i].variant)]
-        points = [reads[i].variant.grid_point for i in members for _ in reads[i].families]
-        whole = np.empty((len(keys), store.n_variables))
-        for target, ((page, row), point) in enumerate(
-            zip(store.compute(keys), points, strict=True)
-        ):
-            if id(page) not in copies:
-                copies[id(page)] = page.scores, whole, []
-            copies[id(page)][2].append((target, row, point))
-        start = 0
-        for i in members:
-            blocks[i] = whole[start : start + len(reads[i].families)]
-            start += len(blocks[i])
+        slots[store], held = store.locate(keys)
+        pages.update({(store, number): scores for number, scores in held.items()})
+    fetched = dict(zip(pages, _device.fetch([*pages.values()]), strict=True))
 
-    fetched = _device.fetch([scores for scores, _, _ in copies.values()])
-    for scores, (_, whole, places) in zip(fetched, copies.values(), strict=True):
-        targets, rows, points_of_rows = np.array(places).T
-        whole[targets] = scores[rows, : whole.shape[1], points_of_rows]
+    blocks: dict[int, Floats] = {}
+    for store, members in by_store.items():
+        lengths = [len(reads[i].families) for i in members]
+        points = [reads[i].variant.grid_point for i in members]
+        whole = _gathered(store, slots[store], np.repeat(points, lengths), fetched)
+        for i, length, end in zip(members, lengths, itertools.accumulate(lengths), strict=True):
+            blocks[i] = whole[end - length : end]
     return [blocks[i] for i in range(len(reads))]
+
+
+def _gathered(
+    store: Store, slots: list[int], points: Ints, pages: Mapping[tuple[Store, int], Floats]
+) -> Floats:
+    targets: dict[int, list[int]] = collections.defaultdict(list)
+    for target, slot in enumerate(slots):
+        targets[slot >> _ROW_BITS].append(target)
+    rows = np.array([slot & (1 << _ROW_BITS) - 1 for slot in slots], np.intp)
+    if len(targets) == 1:
+        return pages[store, slots[0] >> _ROW_BITS][rows, : store.n_variables, points]
+    whole = np.empty((len(slots), store.n_variables))
+    for number, each in targets.items():
+        at = np.array(each)
+        whole[at] = pages[store, number][rows[at], : store.n_variables, points[at]]
+    return whole

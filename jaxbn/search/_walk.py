@@ -1,17 +1,18 @@
 """A graph that changes an arc at a time, with the gain of every change kept up to date."""
 
+import heapq
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from jaxbn.core._arrays import Floats
-from jaxbn.core._bitsets import bits, reachable
-from jaxbn.core._scorer import Family
-from jaxbn.search._graph import can_add, can_reverse
+from jaxbn.core._bitsets import bits, flags
+from jaxbn.search._graph import Paths, can_add, can_reverse
+from jaxbn.search._known import Known
 from jaxbn.search._run import Run, Steps
 
-_MOST_SCORES_AHEAD = 2**26  # 512 MB
+_VARIABLES_AHEAD = 32  # with more, the families scored in vain cost more than the launches saved
 
 Move = tuple[int, int]
 """(child, other): delete other -> child, else reverse child -> other, else add other -> child."""
@@ -62,21 +63,20 @@ def random_move(run: Run, parents: Sequence[int], rng: np.random.Generator) -> M
 class Walk:
     """A current graph, and the best change to it. Only the families that change are rescored.
 
-    Cycles are looked for lazily: a move is tested when it comes out best, and if it fails it stays
-    blocked until an arc is next removed.
+    Moves that would close a cycle are blocked lazily, when one comes out best, and stay so until a
+    removal shortens the paths from their variable.
     """
 
     def __init__(self, run: Run) -> None:
         self.run = run
         n = run.n
-        self.parents = [-1] * n  # no family's mask, so the first `go_to` scores them all
-        self.family_scores = [0.0] * n
-        self._children = [0] * n
+        self._paths, self._known = Paths(n), Known(run)
+        self.parents = self._paths.parents
+        self.family_scores = [math.nan] * n  # until the first `go_to`
         self._toggles = np.full((n, n), -np.inf)  # [child, j] the gain of adding or deleting j
         self._moves = self._toggles.copy()  # the gain of each `Move`, or -inf while it is blocked
         self._best_of_row = np.full(n, -np.inf)
-        self._blocked_rows: set[int] = set()
-        self._ahead: dict[Family, Floats] = {}
+        self._blocked_rows = 0
         self._unlimited = not run.rules.restrict_arcs
 
     @property
@@ -85,8 +85,9 @@ class Walk:
 
     def go_to(self, parents: Sequence[int]) -> Steps[None]:
         """Jump to a graph, and record the visit."""
+        is_first = math.isnan(self.family_scores[0])
         pairs = enumerate(zip(parents, self.parents, strict=True))
-        yield from self._change({child: new for child, (new, old) in pairs if new != old})
+        yield from self._change({v: new for v, (new, old) in pairs if new != old or is_first})
 
     def take(self, move: Move) -> Steps[None]:
         """Make a move, and record the visit."""
@@ -105,10 +106,8 @@ class Walk:
 
     def gain(self, move: Move) -> float:
         child, other = move
-        gain = self._toggles[child, other]
-        return float(
-            gain + self._toggles[other, child] if self.parents[other] >> child & 1 else gain
-        )
+        gain: float = self._toggles.item(move)
+        return gain + self._toggles.item(other, child) if self.parents[other] >> child & 1 else gain
 
     def neighbours(self) -> Iterator[tuple[float, list[int]]]:
         """Each graph one move away, with its score, best first. `unblock` before moving on."""
@@ -116,7 +115,7 @@ class Walk:
         while found := self._best_unblocked(-np.inf):
             move, gain = found
             self._block(move)
-            self._blocked_rows.add(move[0])
+            self._blocked_rows |= 1 << move[0]
             parents = self.parents.copy()
             for child, mask in changed_families(parents, move).items():
                 parents[child] = mask
@@ -124,26 +123,28 @@ class Walk:
 
     def unblock(self) -> None:
         """Make every move available again, to be tested anew."""
-        for child in self._blocked_rows:
+        self._unblock(self._blocked_rows)
+
+    def _unblock(self, rows: int) -> None:
+        for child in bits(rows):
             self._refresh(child)
-        self._blocked_rows.clear()
 
     def _best_unblocked(self, least: float) -> tuple[Move, float] | None:
-        best_of_row, tolerance = self._best_of_row, self.run.tolerance
-        while (best := best_of_row[best_of_row.argmax()]) > least:
+        best_of_row, tolerance, far = self._best_of_row, self.run.tolerance, self._paths.far
+        while (best := best_of_row.item(best_of_row.argmax())) > least:
             child = int((best_of_row >= best - tolerance).argmax())
             row = self._moves[child]
             other = int((row >= best - tolerance).argmax())
-            if is_acyclic(self.parents, (child, other)):
-                return (child, other), float(row[other])
-            # Whatever lies below a child's child can be neither added nor turned round.
-            below = 0
-            for j in bits(self._children[child]):
-                below |= self._children[j]
-            row[bits(reachable(self._children, below))] = -np.inf
-            best_of_row[child] = row[row.argmax()]
-            self._blocked_rows.add(child)
+            if not far[child] >> other & 1:
+                return (child, other), row.item(other)
+            self._block_cycles(child)
         return None
+
+    def _block_cycles(self, child: int) -> None:
+        row = self._moves[child]
+        row[flags(self._paths.far[child], len(row))] = -np.inf
+        self._best_of_row[child] = row[row.argmax()]
+        self._blocked_rows |= 1 << child
 
     def _block(self, move: Move) -> None:
         row = self._moves[move[0]]
@@ -153,89 +154,98 @@ class Walk:
     def _refresh(self, child: int) -> None:
         row, toggles = self._moves[child], self._toggles
         row[:] = toggles[child]
-        for other in bits(self._children[child]):
-            row[other] += toggles[other, child]
+        for other in bits(self._paths.children[child]):
+            row[other] += toggles.item(other, child)
         self._best_of_row[child] = row[row.argmax()]
+        self._blocked_rows &= ~(1 << child)
 
-    def _needs(self, child: int, mask: int) -> list[Family]:
-        """The family, then the family less each parent that may go."""
-        removable = bits(mask & ~self.run.rules.required[child])
-        return [(child, mask), *((child, mask ^ 1 << j) for j in removable)]
+    def _refresh_move(self, move: Move) -> None:
+        row, best_of_row = move[0], self._best_of_row
+        old, new, best = self._moves.item(move), self.gain(move), best_of_row.item(row)
+        self._moves[move] = new
+        if new >= best:
+            best_of_row[row] = new
+        elif old == best:
+            best_of_row[row] = self._moves.item(row, self._moves[row].argmax())
 
     def _change(self, changed: Mapping[int, int], *, look_ahead: bool = False) -> Steps[None]:
-        needs = {child: self._needs(child, mask) for child, mask in changed.items()}
-        known = self._ahead
-        absent = [family for each in needs.values() for family in each if family not in known]
-        if absent:
-            if len(known) > min(64 * self.run.n, _MOST_SCORES_AHEAD // self.run.n):
-                known.clear()
-                absent = [family for each in needs.values() for family in each]
+        known = self._known
+        known.make_room()
+        for child, mask in changed.items():
+            known.want(child, mask)
+        if known.wanted:
             if look_ahead and self.run.alone:
-                absent += [f for f in self._likely_next(changed) if f not in known]
-            known.update(zip(absent, (yield absent), strict=True))
+                self._want_likely_next(changed)
+            known.receive((yield known.wanted))
         else:
             self.run.check_time()
 
-        stale, removed = 0, 0
-        for child, mask in changed.items():
-            old = max(self.parents[child], 0)
-            self.parents[child] = mask
-            for parent in bits(old ^ mask):
-                self._children[parent] ^= 1 << child
-            self._rescore(child, [known[family] for family in needs[child]])
-            stale |= 1 << child | old | mask
-            removed |= old & ~mask
-        for child in bits(stale):
+        reversible = [(child, self.parents[child] | mask) for child, mask in changed.items()]
+        shortened = self._paths.change(changed)
+        for child in changed:
+            self._rescore(child)
+        for child, parents in reversible:
             self._refresh(child)
-        if removed:
-            self.unblock()
+            for parent in bits(parents):
+                if parent not in changed:
+                    self._refresh_move((parent, child))
+        self._unblock(self._blocked_rows & shortened)
         self.run.visit(self.log_score, self.parents)
 
-    def _rescore(self, child: int, rows: Sequence[Floats]) -> None:
+    def _rescore(self, child: int) -> None:
         rules, mask, toggles = self.run.rules, self.parents[child], self._toggles[child]
-        own = self.family_scores[child] = float(rows[0][child])
-        np.subtract(rows[0], own, out=toggles)
+        extended = self._known.extensions(child, mask)
+        assert extended is not None
+        own = self.family_scores[child] = extended.item(child)
+        np.subtract(extended, own, out=toggles)
         toggles[child] = -np.inf
         if mask.bit_count() >= rules.max_parents:
             toggles[:] = -np.inf
         elif not self._unlimited:
             toggles[~rules.allowed[child]] = -np.inf
-        for parent, row in zip(bits(mask & ~rules.required[child]), rows[1:], strict=True):
-            toggles[parent] = row[child] - own
+        for parent in bits(mask & ~rules.required[child]):
+            toggles[parent] = self._known.score(child, mask ^ 1 << parent) - own
 
-    def _likely_next(self, changed: Mapping[int, int]) -> list[Family]:
-        """What the next few moves will probably need, so that they share this launch.
+    def _want_likely_next(self, changed: Mapping[int, int]) -> None:
+        """Ask for what the next moves will probably need, so that they share this launch.
 
-        It plays the best move of each of several variables on a copy of the graph, and follows a
-        variable's further additions as far as they have been scored.
+        It plays the climb on a copy of the graph, best gain first, as far as the scores are known.
+        Only the variables with the best gains take part, and each drops out at an unknown family.
         """
+        run, known, far = self.run, self._known, self._paths.far
         parents = self.parents.copy()
         for child, mask in changed.items():
             parents[child] = mask
-        count = max(12, min(self.run.n // 4, 32), self.run.n // 25)
-        rows = np.argsort(-self._best_of_row)[:count]
-        least = max(self._best_of_row[rows[-1]], self.run.tolerance)
-        likely: list[Family] = []
-        busy = set(changed)
-        for child, other in zip(
-            rows.tolist(), self._moves[rows].argmax(axis=1).tolist(), strict=True
-        ):
-            move = child, other
-            # An arc and its reverse often tie, and only one of them will be added.
-            outdated = child in busy or (parents[other] ^ self.parents[other]) >> child & 1
-            if outdated or self._best_of_row[child] < least or not is_acyclic(parents, move):
+        grain = run.tolerance / run.n  # so that the first by name wins a tie, as it will
+        rows = (-self._best_of_row).argsort()[: _VARIABLES_AHEAD + run.n // 16].tolist()
+        least = max(self._best_of_row.item(rows[-1]), run.tolerance)
+        waiting: list[tuple[float, int, int, Floats]] = []
+
+        def offer(child: int, gains: Floats) -> None:
+            other = int(gains.argmax())
+            if (gain := gains.item(other)) >= least:
+                heapq.heappush(waiting, (child * grain - gain, child, other, gains))
+
+        for child in rows:
+            if child not in changed:
+                offer(child, self._moves[child].copy())
+        dropped = set(changed)
+        while waiting:
+            _, child, other, gains = heapq.heappop(waiting)
+            if child in dropped:
                 continue
-            for v, mask in changed_families(parents, move).items():
+            is_taken = (parents[other] ^ self.parents[other]) >> child & 1
+            if is_taken or far[child] >> other & 1:
+                gains[other] = -np.inf
+                offer(child, gains)
+                continue
+            for v, mask in changed_families(parents, (child, other)).items():
                 parents[v] = mask
-                while (row := self._ahead.get((v, parents[v]))) is not None:
-                    added = int(row.argmax())
-                    if row[added] - row[v] < least or not _is_new_arc(self.run, parents, v, added):
-                        break
-                    parents[v] |= 1 << added
-                likely += self._needs(v, parents[v])
-                busy.add(v)
-        return likely
-
-
-def _is_new_arc(run: Run, parents: Sequence[int], child: int, parent: int) -> bool:
-    return not parents[parent] >> child & 1 and is_eligible(run, parents, (child, parent))
+                known.want(v, mask)
+                extended = known.extensions(v, mask)
+                if extended is None or v != child:
+                    dropped.add(v)
+                elif mask.bit_count() < run.rules.max_parents:
+                    gains = np.where(run.rules.allowed[v], extended - extended.item(v), -np.inf)
+                    gains[bits(self._paths.children[v])] = -np.inf
+                    offer(v, gains)

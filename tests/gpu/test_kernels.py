@@ -170,7 +170,7 @@ def test_running_out_of_memory_halves_the_batch_and_goes_on(kernel, asia, monkey
     monkeypatch.setattr(Launcher, "_run", failing)
     np.testing.assert_allclose(cache.extensions(families), expected, rtol=1e-12)
     assert sorted(set(sizes)) == [4, 8, 16]
-    assert sum(len(page.keys) for page in cache._store._pages) == len(families)
+    assert sum(len(page.keys) for page in cache._store._pages.values()) == len(families)
 
 
 def test_no_room_for_one_family_is_a_clear_error(asia, monkeypatch):

@@ -58,3 +58,7 @@ class Scorer(abc.ABC):
     ) -> list[Floats]:
         """`extensions` for several scorers of this type, in shared launches where they can."""
         return [scorer.extensions(families) for scorer, families in requests]
+
+    @classmethod  # noqa: B027
+    def _expect(cls, requests: Sequence[tuple[Self, Sequence[Family]]]) -> None:
+        """Hear what `_extensions_together` will be asked, in time to begin on it."""

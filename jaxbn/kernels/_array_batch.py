@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from jaxbn.core._arrays import Bools, Floats, Ints
+from jaxbn.core._arrays import Bools, Ints
 from jaxbn.core._scorer import Family
 from jaxbn.kernels._batch import Batch, BatchShape, states_in_order
 from jaxbn.kernels._counting import DROPPED
@@ -115,19 +115,6 @@ class ArrayBatch(Batch):
         repeats[-1] += shape.table_rows - self._starts[-1, 3] - 1
         parent_rows = targets.astype(np.int32).repeat(repeats)
         return FamilyKeys(members, strides, first_rows, parent_rows, np.int32(n), replicates)
-
-    def _row_facts(self, strengths: Floats) -> Floats:
-        n, lengths = len(self.families), self._lengths
-        facts = np.ones((n + 1, 4, 5 + strengths.shape[1]))
-        facts[:n, 1, 0], facts[:, 2, 0], facts[:n, 3, 0] = -lengths[:, 0], -1, lengths[:, 2]
-        facts[n, :, 0] = 0  # the padding, and one row more that ends the kernel's loop
-        facts[:, :, 1] = np.arange(n + 1)[:, None]
-        facts[:, :2, 2] = 0
-        facts[:n, :, 3:5] = self._facts[:n, None, :2]
-        facts[:n, :, 5:] = strengths[self._children, None]
-        padding = self.shape.table_rows - self._starts[-1, 3]
-        repeats = np.concatenate([lengths.ravel(), (padding, 0, 0, 0)])
-        return facts.reshape(len(repeats), -1).repeat(repeats, axis=0)
 
     def _states(self, run: Ints, place: Ints) -> Ints:
         return states_in_order(self._rows, self._members, self._sizes, run, place)

@@ -6,8 +6,6 @@ stands for "every count is zero", and is subtracted once for each row of the run
 """
 
 import abc
-import functools
-import itertools
 import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -56,8 +54,8 @@ class Entry(NamedTuple):
 class Batch(abc.ABC):
     """Families that are counted and scored in one launch.
 
-    A CPU's batches are small, so they are laid out in plain lists: each NumPy call would cost as
-    much as a family does.
+    A CPU's batches are often small, so they are laid out in plain lists: a NumPy call costs as much
+    as a family does.
     """
 
     families: list[Family]
@@ -80,34 +78,27 @@ class Batch(abc.ABC):
                 closed[i * width + j] = True
         self._facts = _packed(facts + [1] * (6 * shape.families - len(facts)), "d").reshape(-1, 6)
         self._closed = np.frombuffer(closed, bool).reshape(-1, width)
-        self._run_lengths, self._run_starts = lengths, [0, *itertools.accumulate(lengths)]
-
-    @functools.cached_property
-    def _lengths(self) -> Ints:
-        """[families, 4] the length of each run."""
-        return np.reshape(self._run_lengths, (-1, 4))
-
-    @functools.cached_property
-    def _starts(self) -> Ints:
-        """[families, 4] the first row of each run."""
-        return np.reshape(self._run_starts[:-1], (-1, 4))
+        # [families, 4] the length of each run, and its first row
+        self._lengths = _packed(lengths, "q").reshape(-1, 4)
+        self._starts = self._lengths.cumsum().reshape(-1, 4) - self._lengths
 
     def _used_rows(self) -> Ints:
         """How many of the table's rows are scored, which is a whole number of chunks."""
         chunk = self.shape.chunk_rows
-        return np.array([-(-self._run_starts[-1] // chunk) * chunk], np.int32)
+        return np.array([(self._starts.item(-1) // chunk + 1) * chunk], np.int32)
 
     def _row_facts(self, strengths: Floats) -> Floats:
-        facts: list[float] = []
-        known, lengths = self._facts.tolist(), self._run_lengths
-        for i, (child, _) in enumerate(self.families):
-            shared = known[i][:2] + strengths[child].tolist()
-            cell_rows, parent_rows = lengths[4 * i], lengths[4 * i + 2]
-            facts += 1, i, 0, *shared, -cell_rows, i, 0, *shared
-            facts += -1, i, 1, *shared, parent_rows, i, 1, *shared
-        facts += 0, len(self.families), *[1] * (3 + strengths.shape[1])
-        padding = self.shape.table_rows + 1 - self._run_starts[-1]  # one row more ends the loop
-        return _packed(facts, "d").reshape(len(lengths) + 1, -1).repeat([*lengths, padding], axis=0)
+        n, lengths = len(self.families), self._lengths
+        facts = np.ones((n + 1, 4, 5 + strengths.shape[1]))
+        facts[:n, 1, 0], facts[:, 2, 0], facts[:n, 3, 0] = -lengths[:, 0], -1, lengths[:, 2]
+        facts[n, :, 0] = 0  # the padding, and one row more that ends the kernel's loop
+        facts[:, :, 1] = np.arange(n + 1)[:, None]
+        facts[:, :2, 2] = 0
+        facts[:n, :, 3:5] = self._facts[:n, None, :2]
+        facts[:n, :, 5:] = strengths[self._facts[:n, 3].astype(np.intp), None]
+        padding = self.shape.table_rows - self._starts[-1, 3]
+        repeats = np.concatenate([lengths.ravel(), (padding, 0, 0, 0)])
+        return facts.reshape(len(repeats), -1).repeat(repeats, axis=0)
 
     def arrays(self, strengths: Floats) -> BatchArrays:
         """The kernel's arguments, given [variables, grid] each child's equivalent sample sizes."""
@@ -146,7 +137,7 @@ class DenseBatch(Batch):
         sizes, slots = self._rows.sizes, self.shape.pass_rows.bit_length()
         passes: list[int] = []
         runs: list[int] = []
-        starts = iter(self._run_starts[::2])
+        starts = iter(self._starts[:, ::2].ravel().tolist())
         for number, (entries, members) in enumerate(self._passes):
             unused = [0] * (slots - 1 - len(members))
             strides = [1]

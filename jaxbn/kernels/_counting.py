@@ -67,7 +67,7 @@ class Counting(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """The tables that "in-turn" counts in, holding anything at all. It clears the rows that it uses.
+    """The tables that "in-turn" counts in, whatever they hold: it clears the rows that it uses.
 
     A launch that is lent them allocates nothing large, and so pays for no fresh pages of memory.
     """

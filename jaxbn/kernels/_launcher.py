@@ -21,6 +21,7 @@ from jaxbn.kernels._scoring import Formula, Settings, compiled_score_batch
 from jaxbn.kernels._tuning import plan_for
 
 _CELLS_WORTH_A_THREAD = 16_000_000  # one-hot cells times families: about 0.4 ms of work
+_CELLS_OF_A_LIGHT_TABLE = 2**20
 _LAUNCHES_IN_FLIGHT = 2  # a GPU works on these while the host lays out the next
 
 Launched = Iterator[tuple[list[Family], jax.Array]]
@@ -64,6 +65,17 @@ class Launcher:
             done = {key for keys in finished for key in keys}
             families = [key for key in families if key not in done]
 
+    def start(self, families: Sequence[Family]) -> Launched:
+        """`launch` without waiting, if these launches are best run beside the caller's own work.
+
+        Otherwise it yields nothing. Light launches take a CPU no longer than the host needs for the
+        next ones, and threads would only fight the host for the interpreter.
+        """
+        is_light = self._rows.arrays.one_hot.size <= _CELLS_OF_A_LIGHT_TABLE
+        if self._in_turn and is_light and self._shares is None and self._threads > 1:
+            for batch in self.plan.batches(self._rows, families):
+                yield batch.keys, self._start(batch, None)
+
     def _attempt(self, families: Sequence[Family]) -> Launched:
         return self._on_threads(families) if self._in_turn else self._queued(families)
 
@@ -102,7 +114,8 @@ class Launcher:
         for batch in self.plan.batches(self._rows, families, threads):
             remaining -= len(batch.families)
             shares = None if self._shares is None else self._shares(batch)
-            run = functools.partial(self._run, batch.shape, batch.arrays(self._strengths), shares)
+            arrays = batch.arrays(self._strengths)
+            run = functools.partial(self._run_and_wait, batch.shape, arrays, shares)
             # A new shape runs alone, or two threads would each compile it.
             if remaining and self._threads > 1 and batch.shape in self._compiled:
                 running.append((batch.keys, _pool().submit(run)))
@@ -112,6 +125,11 @@ class Launcher:
             while len(running) > (2 * self._threads if remaining else 0):
                 done, scores = running.popleft()
                 yield done, scores.result()
+
+    def _run_and_wait(self, shape: BatchShape, arrays: BatchArrays, shares: Any) -> jax.Array:
+        # JAX runs a CPU's launches one at a time unless separate threads wait for them.
+        scores: jax.Array = self._run(shape, arrays, shares).block_until_ready()
+        return scores
 
     def _run(self, shape: BatchShape, arrays: BatchArrays, shares: Any) -> jax.Array:
         counting = self.plan.counting(shape, self._rows.n_lanes)
@@ -124,8 +142,6 @@ class Launcher:
             layout = Scratch.layout(self._rows.arrays, counting)
             scratch = _scratch.borrow(layout, self._rows.device)
             scores, scratch = self._kernel(scratch, self._rows.arrays, arrays, shares, settings)
-        # JAX runs a CPU's launches one at a time unless separate threads wait for them.
-        scores.block_until_ready()
         _scratch.give_back(scratch, layout, self._rows.device)
         return scores
 

@@ -66,9 +66,11 @@ class Plan(NamedTuple):
 
 
 def shape_for_cpu(rows: EncodedRows) -> BatchShape:
-    """Every launch pays for all its places, so a wide table has fewer."""
-    fitting = _CPU_SUMS // padded_size(rows.n_state_columns)
-    return CPU_SHAPE._replace(families=max(16, min(CPU_SHAPE.families, fitting)))
+    """Every launch pays for all its places, so a wide table has fewer, and replicates have more."""
+    fitting = max(16, min(CPU_SHAPE.families, _CPU_SUMS // padded_size(rows.n_state_columns)))
+    if rows.replicates is None or len(rows.replicates) < fitting:
+        return CPU_SHAPE._replace(families=fitting)
+    return CPU_SHAPE._replace(families=3 * fitting, table_rows=max(2048, 128 * fitting))
 
 
 def side_by_side_plan(rows: EncodedRows, kernel: Kernel, room: int, grid: int = 1) -> Plan:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from typing import Any
 
 import jax
@@ -13,20 +14,22 @@ from jaxbn.kernels._rows import EncodedRows
 
 Layout = tuple[tuple[tuple[int, int], Any], ...]
 
-_MOST_BYTES_KEPT = 2**26
+_MOST_BYTES_KEPT, _MOST_LAYOUTS_KEPT = 2**26, 3
+_OF_THREAD = threading.local()
 
 
 def borrow(layout: Layout, device: Device) -> Scratch:
-    """Tables that no other thread holds."""
-    try:
-        return _idle(layout, device).pop()
-    except IndexError:
-        return Scratch(*jax.device_put([np.empty(*each) for each in layout], device))
+    """This thread's tables. A launch that still works in them ends before the next one begins."""
+    idle = _idle().pop((layout, device), None)
+    return idle or Scratch(*jax.device_put([np.empty(*each) for each in layout], device))
 
 
 def give_back(scratch: Scratch, layout: Layout, device: Device) -> None:
     if sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout) <= _MOST_BYTES_KEPT:
-        _idle(layout, device).append(scratch)
+        idle = _idle()
+        idle[layout, device] = scratch
+        if len(idle) > _MOST_LAYOUTS_KEPT:
+            del idle[next(iter(idle))]
 
 
 def blanks(rows: EncodedRows, families: int, grid: int) -> tuple[jax.Array, ...]:
@@ -40,6 +43,7 @@ def _zeros(shapes: tuple[tuple[int, ...], ...], device: Device) -> tuple[jax.Arr
     return tuple(jax.device_put([np.zeros(shape) for shape in shapes], device))
 
 
-@functools.lru_cache(maxsize=3)
-def _idle(layout: Layout, device: Device) -> list[Scratch]:
-    return []
+def _idle() -> dict[tuple[Layout, Device], Scratch]:
+    """The longest unused first."""
+    idle: dict[tuple[Layout, Device], Scratch] = vars(_OF_THREAD).setdefault("idle", {})
+    return idle

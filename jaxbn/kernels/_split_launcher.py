@@ -31,6 +31,9 @@ class SplitLauncher(Launcher):
         super().__init__(rows, formula, strengths, shares)
         self.plan = plan_for(rows, grid=self.grid, cpu_shape=_CPU_SHAPE)
 
+    def start(self, families: Sequence[Family]) -> Launched:
+        return iter(())
+
     def _attempt(self, families: Sequence[Family]) -> Launched:
         return self._queued(families)
 

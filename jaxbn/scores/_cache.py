@@ -1,5 +1,6 @@
 """The score cache: a table, a score, and the family scores computed so far."""
 
+import collections
 import copy
 import itertools
 import math
@@ -147,6 +148,14 @@ class ScoreCache(Scorer):
             if cache.max_parents is not None:
                 _close_full_families(block, families, read, cache.max_parents)
         return blocks
+
+    @classmethod
+    def _expect(cls, requests: Sequence[tuple[Self, Sequence[Family]]]) -> None:
+        keys: dict[Store, list[Family]] = collections.defaultdict(list)
+        for cache, families in requests:
+            keys[cache._store] += cache._store.keys(cache._stand_ins(families), cache._variant)
+        for store, each in keys.items():
+            store.start(each)
 
     def _bulk_reader(self) -> BulkReader:
         if isinstance(self._rows, SharedRows):  # the quicker reader would count our own rows only

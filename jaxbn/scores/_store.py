@@ -12,8 +12,7 @@ import numpy as np
 from jaxbn.core._arrays import Floats, Ints
 from jaxbn.core._scorer import Family
 from jaxbn.kernels import _device
-from jaxbn.kernels._launcher import Launcher
-from jaxbn.kernels._split_launcher import SplitLauncher
+from jaxbn.kernels._launcher import Launched, Launcher
 
 INDEX_BYTES_PER_FAMILY = 250  # the host's dictionary entry, with its key and value
 _ROW_BITS = 16  # a family's *slot* is its page's number, and below that its row in the page
@@ -35,7 +34,7 @@ class _Page(NamedTuple):
 class Store:
     """Computes what it lacks, and forgets its oldest pages when it outgrows the budget."""
 
-    def __init__(self, launcher: Launcher | SplitLauncher, budget: int) -> None:
+    def __init__(self, launcher: Launcher, budget: int) -> None:
         self.budget, self.grid, self.n_variables = budget, launcher.grid, launcher.n_variables
         self.nbytes = 0
         self._launcher = launcher
@@ -55,22 +54,29 @@ class Store:
     def fill(self, keys: Sequence[Family]) -> None:
         """Launch those of these families that are absent."""
         with self._lock:
-            self._launch_absent(keys)
+            self._keep(self._launcher.launch(self._absent(keys)))
             self._forget_oldest()
+
+    def start(self, keys: Sequence[Family]) -> None:
+        """Begin on families that will be asked for soon, where the launcher finds that it pays."""
+        with self._lock:
+            self._keep(self._launcher.start(self._absent(keys)))
 
     def locate(self, keys: Sequence[Family]) -> tuple[list[int], dict[int, jax.Array]]:
         """Each family's slot, and the pages that hold them, after launching the absent ones."""
         with self._lock:
-            self._launch_absent(keys)
+            self._keep(self._launcher.launch(self._absent(keys)))
             slots = list(map(self._slots.__getitem__, keys))
             numbers = {slot >> _ROW_BITS for slot in slots}
             pages = {number: self._pages[number].scores for number in numbers}
             self._forget_oldest()
             return slots, pages
 
-    def _launch_absent(self, keys: Sequence[Family]) -> None:
-        absent = list(itertools.filterfalse(self._slots.__contains__, dict.fromkeys(keys)))
-        for launched, scores in self._launcher.launch(absent):
+    def _absent(self, keys: Sequence[Family]) -> list[Family]:
+        return list(itertools.filterfalse(self._slots.__contains__, dict.fromkeys(keys)))
+
+    def _keep(self, launches: Launched) -> None:
+        for launched, scores in launches:
             number = next(self._page_numbers)
             nbytes = 8 * scores.size + INDEX_BYTES_PER_FAMILY * len(launched)
             self._pages[number] = _Page(launched, scores, nbytes)

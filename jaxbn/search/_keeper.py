@@ -38,7 +38,12 @@ class Keeper:
         if self.kept and log_score <= self.threshold:
             return False
         structure = tuple(parents)
-        key = class_key(structure) if self._per_class and self.size > 1 else structure
+        if self.size == 1:  # every step of a climb comes here
+            is_new = not self.kept or structure != self.kept[0].parents
+            if is_new:
+                self.kept[:] = [Kept(log_score, structure, structure)]
+            return is_new
+        key = class_key(structure) if self._per_class else structure
         if key in self._keys:
             return False
         rank = bisect.bisect(self.kept, self._tolerance - log_score, key=lambda k: -k.log_score)

@@ -7,7 +7,7 @@ A search is a generator. It yields the families that it needs next and is sent t
 import itertools
 import math
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -27,7 +27,6 @@ _Outcome = TypeVar("_Outcome")
 Steps = Generator[list[Family], Floats, _Outcome]
 
 _TRACE_POINTS = 2000
-_ENOUGH_TO_FILL_A_LAUNCH = 8
 _SECONDS_PER_READ = 0.25  # long requests are cut up, so that the clock is looked at this often
 
 
@@ -160,71 +159,10 @@ class Run:
         return Dag(self.scorer.variables, named_arcs(self.scorer.names, parents))
 
 
-def drive_together(
-    jobs: Sequence[tuple[Run, Steps[StopReason]]], finished: Callable[[], None] = lambda: None
-) -> list[SearchResult | Exception]:
-    """Advance many searches in lockstep, so that those on one table share their launches.
-
-    A search that fails has its exception in place of a result, and the rest go on. Each one's clock
-    counts its own steps and its share of the launches. `finished` is called as each one ends.
-    """
-    outcomes: dict[int, SearchResult | Exception] = {}
-    spent = [0.0] * len(jobs)
-    for run, _ in jobs:
-        run.alone = len(jobs) < _ENOUGH_TO_FILL_A_LAUNCH
-    replies: dict[int, Floats | Exception | None] = dict.fromkeys(range(len(jobs)))
-    while replies:
-        requests = {}
-        for i, reply in replies.items():
-            run, steps = jobs[i]
-            run._started = time.perf_counter() - spent[i]
-            outcome = _advance(run, steps, reply)
-            spent[i] = run.seconds
-            if isinstance(outcome, list):
-                requests[i] = outcome
-            else:
-                outcomes[i] = outcome
-                finished()
-        began = time.perf_counter()
-        blocks = _read_for_all([(jobs[i][0].scorer, each) for i, each in requests.items()])
-        per_family = (time.perf_counter() - began) / max(1, sum(map(len, requests.values())))
-        for i, families in requests.items():
-            spent[i] += per_family * len(families)
-        replies = dict(zip(requests, blocks, strict=True))
-    return [outcomes[i] for i in range(len(jobs))]
-
-
-def _advance(
-    run: Run, steps: Steps[StopReason], reply: Floats | Exception | None
-) -> list[Family] | SearchResult | Exception:
-    """A search's next request, or how it ended."""
-    if isinstance(reply, Exception):
-        return reply
-    try:
-        try:
-            request = next(steps) if reply is None else steps.send(reply)
-            run.check_time()
-            return request
-        except StopIteration as end:
-            return run.result(end.value)
-        except OutOfTimeError:
-            return run.result("time_limit")
-    except Exception as error:
-        return error
-
-
-def _read_for_all(requests: list[tuple[Scorer, list[Family]]]) -> Sequence[Floats | Exception]:
-    kinds = {type(scorer) for scorer, _ in requests}
-    try:
-        return (kinds.pop() if len(kinds) == 1 else Scorer)._extensions_together(requests)
-    except Exception as error:
-        if len(requests) == 1:
-            return [error]
-        return [_read_for_all([each])[0] for each in requests]  # to learn whose fault it is
-
-
 def lockstep(chains: Sequence[Steps[_Outcome]]) -> Steps[list[_Outcome]]:
     """Advance chains together, asking for what they all need in one request."""
+    if len(chains) == 1:
+        return [(yield from chains[0])]
     outcomes: dict[int, _Outcome] = {}
     replies: dict[int, Floats | None] = dict.fromkeys(range(len(chains)))
     while True:

@@ -73,25 +73,22 @@ class Walk:
         self._paths, self._known = Paths(n), Known(run)
         self.parents = self._paths.parents
         self.family_scores = [math.nan] * n  # until the first `go_to`
+        self.log_score = math.nan
         self._toggles = np.full((n, n), -np.inf)  # [child, j] the gain of adding or deleting j
         self._moves = self._toggles.copy()  # the gain of each `Move`, or -inf while it is blocked
         self._best_of_row = np.full(n, -np.inf)
         self._blocked_rows = 0
         self._unlimited = not run.rules.restrict_arcs
 
-    @property
-    def log_score(self) -> float:
-        return math.fsum(self.family_scores)
-
     def go_to(self, parents: Sequence[int]) -> Steps[None]:
         """Jump to a graph, and record the visit."""
-        is_first = math.isnan(self.family_scores[0])
+        is_first = math.isnan(self.log_score)
         pairs = enumerate(zip(parents, self.parents, strict=True))
         yield from self._change({v: new for v, (new, old) in pairs if new != old or is_first})
 
     def take(self, move: Move) -> Steps[None]:
         """Make a move, and record the visit."""
-        yield from self._change(changed_families(self.parents, move), look_ahead=True)
+        return self._change(changed_families(self.parents, move), look_ahead=True)
 
     def best_move(self, least: float, barred: Iterable[Move] = ()) -> tuple[Move, float] | None:
         """The eligible move of highest gain above `least`. Ties go to the first by name."""
@@ -190,6 +187,7 @@ class Walk:
                 if parent not in changed:
                     self._refresh_move((parent, child))
         self._unblock(self._blocked_rows & shortened)
+        self.log_score = math.fsum(self.family_scores)
         self.run.visit(self.log_score, self.parents)
 
     def _rescore(self, child: int) -> None:

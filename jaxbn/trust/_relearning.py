@@ -17,7 +17,7 @@ from jaxbn.learning._recipe import Recipe
 from jaxbn.scores import Score, ScoreCache
 from jaxbn.scores._cache import replicate_caches
 from jaxbn.search import SearchResult
-from jaxbn.search._run import drive_together
+from jaxbn.search._together import drive_together
 
 Finished = Callable[[], None]
 _Result = TypeVar("_Result")

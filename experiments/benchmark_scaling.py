@@ -111,7 +111,8 @@ def munin(folder: Path, fraction: float) -> Finding:
     shipped = [] if pgmpy is None else list(Path(str(pgmpy.origin)).parent.rglob("munin.bif*"))
     if not shipped:
         raise FileNotFoundError("munin needs a release of pgmpy that ships munin.bif.gz")
-    run = climb(folder, sampled(folder, shipped[0], 10_000 * fraction))
+    table = sampled(folder, shipped[0], 10_000 * fraction)
+    run = command(folder, "learn", table, "--search", "hill-climb")  # too dense to be fitted
     text = f"{cost(run)}; {len(run.output['arcs']):,} arcs"
     return Finding(text, run.seconds <= 120 and run.peak <= 4 * GB)
 

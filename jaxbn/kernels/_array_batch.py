@@ -12,7 +12,7 @@ from jaxbn.core._arrays import Bools, Ints
 from jaxbn.core._scorer import Family
 from jaxbn.kernels._batch import Batch, BatchShape, states_in_order
 from jaxbn.kernels._counting import DROPPED
-from jaxbn.kernels._packing import batches
+from jaxbn.kernels._packing import sparse_batches
 from jaxbn.kernels._rows import EncodedRows
 from jaxbn.kernels._side_by_side import FamilyKeys
 
@@ -50,7 +50,7 @@ def array_batches(
     large = [families[i] for i in np.flatnonzero(~fits).tolist()]
     places = _PLACES_FOR_A_SPARSE_FAMILY * len(large)
     shape = next((each for each in shapes if each.families >= places), shapes[-1])
-    yield from batches(rows, large, shape, shape.families)
+    yield from sparse_batches(rows, large, shape)
 
 
 class ArrayBatch(Batch):

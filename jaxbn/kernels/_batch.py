@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbn.core._arrays import Bools, Floats, Ints
+from jaxbn.core._bitsets import bits
 from jaxbn.core._scorer import Family
-from jaxbn.kernels._counting import DROPPED, MAGIC_SHIFT, CaseKeys, Keying, Passes
+from jaxbn.kernels._counting import DROPPED, MAGIC_SHIFT, Keying, Passes
 from jaxbn.kernels._rows import EncodedRows
 
 _BEYOND = DROPPED // 1024
@@ -151,7 +152,7 @@ class DenseBatch(Batch):
             passes += [(1 << MAGIC_SHIFT) // stride + 1 for stride in strides]
             passes += *unused, strides[-1], entries[0].replicate, *[0] * (slots - 2)
             for entry in entries:
-                cells, parents = _steps(members, sizes, *entry.family)
+                cells, parents = _steps(members, sizes, entry)
                 runs += *cells, *unused, next(starts), number
                 runs += *parents, *unused, next(starts), number
         runs += [-1] * (slots + 2)
@@ -165,28 +166,28 @@ class DenseBatch(Batch):
     def _states(self, run: Ints, place: Ints) -> Ints:
         sizes, width = self._rows.padded_sizes, self._rows.width
         slots = self.shape.pass_rows.bit_length()
-        # [families, slots] the child, then the parents as their pass has them, then the constant
-        listed = (
-            [entry.family[0], *(j for j in members if entry.family[1] >> j & 1)]
-            for entries, members in self._passes
-            for entry in entries
-        )
+        # [families, slots] the child, then the parents that have several states, then the constant
+        varying = self._rows.varying
+        listed = ([child, *bits(mask & varying)] for child, mask in self.families)
         members = np.array([each + [width - 1] * (slots - len(each)) for each in listed])
         return states_in_order(self._rows, members, sizes[members], run, place)
 
 
-def _steps(
-    members: list[int], sizes: list[int], child: int, mask: int
-) -> tuple[list[int], list[int]]:
-    """The steps of `_marginal_keys` for a family's run of cells, and for its run of parents."""
+def _steps(members: list[int], sizes: list[int], entry: Entry) -> tuple[list[int], list[int]]:
+    """The steps of `_marginal_keys` for a family's run of cells, and for its run of parents.
+
+    Rows follow the parents' own order, not the pass's: processes that add their tables may have
+    grouped the families differently.
+    """
+    child, strides, stride = entry.family[0], {}, 1
+    for j in entry.parents:
+        strides[j] = stride
+        stride *= sizes[j]
     cells, parents = [], []
-    stride, cell_carry, parent_carry = 1, 0, 0
+    cell_carry = parent_carry = 0
     for j in members:
-        if mask >> j & 1:
-            of_cell, of_parents = stride * sizes[child], stride
-            stride *= sizes[j]
-        else:
-            of_cell, of_parents = int(j == child), 0
+        of_parents = strides.get(j, 0)
+        of_cell = 1 if j == child else of_parents * sizes[child]
         cells.append(of_cell - cell_carry)
         parents.append(of_parents - parent_carry)
         cell_carry, parent_carry = of_cell * sizes[j], of_parents * sizes[j]
@@ -211,44 +212,3 @@ def _packed(values: Sequence[float], kind: str, length: int | None = None) -> An
     packed = np.zeros(length or len(values), kind)
     struct.pack_into(f"{len(values)}{kind}", packed.data, 0, *values)
     return packed
-
-
-class Observed(NamedTuple):
-    """The joint states of one family that occur, numbered on the host."""
-
-    entry: Entry
-    cell_of_case: Ints
-    parent_of_cell: Ints
-    states: Ints  # [parents and child, the cells and then the states of the parents]
-
-
-class SparseBatch(Batch):
-    """Lists only the joint states that occur, for families with too many to list them all."""
-
-    def __init__(self, rows: EncodedRows, observed: Sequence[Observed], shape: BatchShape) -> None:
-        super().__init__(rows, [each.entry for each in observed], shape)
-        self._observed = observed
-
-    def keying(self) -> CaseKeys:
-        rows = self._rows
-        cases = np.full((self.shape.families, rows.padded_rows), DROPPED, np.int32)
-        parent_rows = np.full(self.shape.table_rows, DROPPED, np.int32)
-        for keys, each, starts in zip(cases, self._observed, self._starts, strict=False):
-            keys[: len(each.cell_of_case)] = starts[0] + each.cell_of_case
-            parent_rows[starts[0] : starts[1]] = starts[2] + each.parent_of_cell
-            if rows.intervened is not None:
-                keys[np.flatnonzero(rows.intervened[each.entry.family[0]])] = DROPPED
-        replicates = np.zeros(self.shape.families, np.int32)
-        replicates[: len(self._observed)] = [each.entry.replicate for each in self._observed]
-        n = np.int32(len(self._observed))
-        return CaseKeys(cases, parent_rows, n, replicates, self._used_rows())
-
-    def _states(self, run: Ints, place: Ints) -> Ints:
-        states = np.full((len(run), len(self._rows.sizes)), -1, self._rows.codes.dtype)
-        start = 0
-        for entry, _, _, members in self._observed:
-            ours, child = states[start : start + members.shape[1]], entry.family[0]
-            ours[:, [*entry.parents, child]] = members.T
-            ours[entry.cell_rows :, child] = -1
-            start += len(ours)
-        return states

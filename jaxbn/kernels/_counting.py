@@ -41,11 +41,14 @@ class Passes(NamedTuple):
 class CaseKeys(NamedTuple):
     """Keys that the host has worked out, for a sparse batch."""
 
-    cases: Any  # [families, rows] each case's row of the table
+    cases: Any  # [families, rows] each case's row of the table, for each pass
     parent_rows: Any  # [table rows] for a row of cells, the row of its parents' state
-    n_families: Any
+    n_families: Any  # how many passes there are: one for each family, unless they share
     replicates: Any  # [families]
     used_rows: Any  # [1] of the table
+    # Where families share passes, which only "in-turn" allows:
+    marginals: Any = None  # [2, any length] a row that a pass counts in, and a cell that it adds to
+    n_marginals: Any = None
 
 
 Keying = Passes | CaseKeys | FamilyKeys
@@ -205,12 +208,17 @@ def _count_sparse(table: jax.Array, rows: RowArrays, keys: CaseKeys) -> jax.Arra
     def add_family(i: jax.Array, table: jax.Array) -> jax.Array:
         return add_rows(table, row_at(keys.cases, i), _weighted(rows, row_at(keys.replicates, i)))
 
+    def add_marginals(i: jax.Array, table: jax.Array) -> jax.Array:
+        sources, targets = (cut(each, i * length, length) for each in keys.marginals)
+        return add_rows(table, targets, pick(table, sources))
+
     def add_to_parents(i: jax.Array, table: jax.Array) -> jax.Array:
         targets, cells = (cut(each, i * length, length) for each in (keys.parent_rows, table))
         return add_rows(table, targets, cells)
 
     length = math.gcd(_BLOCK_ROWS, len(table))
     table = lax.fori_loop(np.int32(0), keys.n_families, add_family, table)
-    n_blocks = (keys.used_rows[0] + length - 1) // length
-    summed: jax.Array = lax.fori_loop(np.int32(0), n_blocks, add_to_parents, table)
-    return summed
+    if keys.marginals is not None:
+        table = lax.fori_loop(np.int32(0), -(-keys.n_marginals // length), add_marginals, table)
+    table = lax.fori_loop(np.int32(0), -(-keys.used_rows[0] // length), add_to_parents, table)
+    return table

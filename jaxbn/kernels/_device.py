@@ -14,10 +14,10 @@ Device = Any  # jax.Device is a C++ class that type checkers cannot see
 
 def choose_device(device: str | None = None) -> Device:
     """The first device of the kind asked for, or JAX's default if none is."""
-    if device is None:
+    if device in (None, "all"):  # what is not sharded runs on the first
         return jax.local_devices()[0]
     if device not in ("cpu", "gpu"):
-        raise unknown("device", device, ("cpu", "gpu"))
+        raise unknown("device", device, ("cpu", "gpu", "all"))
     try:
         return jax.local_devices(backend=device)[0]
     except RuntimeError:

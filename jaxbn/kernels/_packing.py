@@ -9,14 +9,19 @@ from jaxbn.core._arrays import number_rows
 from jaxbn.core._bitsets import bits
 from jaxbn.core._errors import TooLargeError
 from jaxbn.core._scorer import Family
-from jaxbn.kernels._batch import Batch, BatchShape, DenseBatch, Entry, Observed, Pass, SparseBatch
+from jaxbn.kernels._batch import Batch, BatchShape, DenseBatch, Entry, Pass
 from jaxbn.kernels._rows import EncodedRows
+from jaxbn.kernels._sparse_batch import Observed, SharingSparseBatch, SparseBatch
 
 _MAX_TABLE_BYTES = 2**31
 _MOST_PARENT_STATES = 10**200  # keeps each cell's share of the prior within float64
 _CASES_PER_SHARED_STATE = 16  # sharing a pass pays while its marginals cost far less than it does
 _WIDE_STATE_COLUMNS = 3000
-_WIDE_PASS_ROWS = 128
+_WIDE_FAMILY_CELLS = 128
+_COLUMNS_WORTH_SHARING = (
+    512  # on a narrower table, numbering a shared pass takes longer than a pass
+)
+_MOST_CASE_KEYS = 2**18
 
 
 def batches(
@@ -29,17 +34,25 @@ def batches(
     dense: list[Entry] = []
     large: list[Entry] = []
     wide = rows.n_state_columns >= _WIDE_STATE_COLUMNS and rows.device.platform == "cpu"
-    if wide:  # each row of the table is dear to score, so skip the empty ones sooner
-        shape = shape._replace(pass_rows=min(shape.pass_rows, _WIDE_PASS_ROWS))
+    # Each row of a wide table is dear to score, so skip the empty ones sooner.
+    most_cells = _WIDE_FAMILY_CELLS if wide else shape.pass_rows
     # One child's families overlap, and its largest is the likeliest to hold the others.
     for family in sorted(families, key=lambda family: (family[0], -family[1].bit_count())):
         entry = entry_of(rows.sizes, family)
-        fits = entry.cell_rows <= shape.pass_rows and _table_rows(entry) <= shape.table_rows
+        fits = entry.cell_rows <= most_cells and _table_rows(entry) <= shape.table_rows
         (dense if fits else large).append(entry)
     for group in _filled(dense, shape.table_rows, most_families):
         yield DenseBatch(rows, _passes(rows, group, shape), shape)
     if large:
-        yield from _sparse_batches(rows, large, shape, most_families)
+        yield from _sparse_batches(rows, large, shape, most_families, in_turn=True)
+
+
+def sparse_batches(
+    rows: EncodedRows, families: Sequence[Family], shape: BatchShape
+) -> Iterator[Batch]:
+    """Launches for a GPU, in which each family has a pass of its own."""
+    entries = [entry_of(rows.sizes, family) for family in families]
+    return _sparse_batches(rows, entries, shape, shape.families, in_turn=False)
 
 
 def entry_of(sizes: list[int], family: Family) -> Entry:
@@ -94,7 +107,12 @@ def _passes(rows: EncodedRows, entries: Sequence[Entry], shape: BatchShape) -> l
 
 
 def _sparse_batches(
-    rows: EncodedRows, entries: Sequence[Entry], shape: BatchShape, most_families: int
+    rows: EncodedRows,
+    entries: Sequence[Entry],
+    shape: BatchShape,
+    most_families: int,
+    *,
+    in_turn: bool,
 ) -> Iterator[Batch]:
     observed: dict[tuple[Family, int], Observed] = {}
 
@@ -104,13 +122,17 @@ def _sparse_batches(
             yield observed[entry.family, entry.replicate].entry
 
     capacity, at_once = 2 * shape.table_rows, max(1, shape.families // 8)
+    # A pass leaves out the cases in which its child was set, so it cannot serve another child.
+    share = in_turn and rows.n_state_columns >= _COLUMNS_WORTH_SHARING and rows.intervened is None
+    if share:
+        at_once = max(at_once, min(shape.families, _MOST_CASE_KEYS // rows.padded_rows))
     for group in _filled(numbered(), capacity, min(at_once, most_families)):
         table_rows = capacity
         while table_rows < _table_rows(group[0]):
             table_rows *= 4
         _check_fits(rows, group[0], table_rows)
         sparse_shape = shape._replace(families=at_once, table_rows=table_rows)
-        yield SparseBatch(
+        yield (SharingSparseBatch if share else SparseBatch)(
             rows, [observed.pop((e.family, e.replicate)) for e in group], sparse_shape
         )
 

@@ -15,12 +15,13 @@ from jaxbn.core._arrays import Ints, number_rows
 from jaxbn.core._bitsets import bits, mask_of
 from jaxbn.core._scorer import Family
 from jaxbn.kernels._array_batch import ArrayBatch, array_batches
-from jaxbn.kernels._batch import Batch, BatchShape, Observed, SparseBatch
+from jaxbn.kernels._batch import Batch, BatchShape
 from jaxbn.kernels._counting import CaseKeys, Counting, Keying
 from jaxbn.kernels._device import Device
 from jaxbn.kernels._packing import batches, entry_of, observed_states
 from jaxbn.kernels._peers import Peers, uninterrupted
 from jaxbn.kernels._rows import Cases
+from jaxbn.kernels._sparse_batch import Observed, SparseBatch
 from jaxbn.kernels._split_rows import SplitRows
 
 

@@ -178,7 +178,7 @@ def _compiled_count(mesh: Mesh, how: Counting, sparse: bool) -> Callable[..., ja
         # The rows' type holds the total of all cases; collectives want at least 32 bits.
         return lax.psum(table.astype(np.promote_types(table.dtype, np.int32)), "rows")  # type: ignore[no-untyped-call]
 
-    keying = CaseKeys(_COLUMNS, *[_WHOLE] * 4) if sparse else _WHOLE
+    keying = CaseKeys(_COLUMNS, *[_WHOLE] * 6) if sparse else _WHOLE
     specs = _BLOCK_SPECS, _WHOLE, keying
     return jax.jit(
         jax.shard_map(count_shard, mesh=mesh, in_specs=specs, out_specs=_WHOLE, check_vma=False)

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from jaxbn.core._arrays import Floats
+from jaxbn.core._arrays import Bools, Floats, Ints
 from jaxbn.core._dag import Dag
 from jaxbn.core._dataset import Dataset
 from jaxbn.core._errors import notify
 from jaxbn.scores import BDe, Score
 
-_ROWS_SCREENED = 128
+_ROWS_SCREENED, _SCREEN_GROWTH = 128, 8
 _CASES_AGAINST_CHANCE = 10
 _CASES_PER_PARAMETER = 2
 _NEGLIGIBLE_PRIOR, _OVERWHELMING_PRIOR = 1e-3, 10
@@ -45,16 +45,23 @@ def _restated(data: Dataset, dag: Dag) -> list[str]:
 
 
 def _suspects(data: Dataset, dag: Dag) -> list[list[int]]:
-    """The arcs in which one end determines the other on a few rows: all arcs in one pass."""
+    """The arcs in which one end determines the other on a few rows, and then on more and more."""
     ends = np.array([[*map(data.domain.index, arc)] for arc in dag.arcs], np.intp).reshape(-1, 2)
-    spread = slice(None, None, max(1, len(data) // _ROWS_SCREENED))
-    rows = data.codes[spread][data.weights[spread] > 0].T.astype(np.int64)
-    first, second = rows[ends[:, 0]], rows[ends[:, 1]]
-    seen, base = (first >= 0) & (second >= 0), int(data.domain.sizes.max(initial=1))
-    keys = np.where(seen, [first, second, first * base + second], -1)
-    of_first, of_second, of_both = np.count_nonzero(np.diff(np.sort(keys)), axis=-1)
-    suspects: list[list[int]] = ends[of_both == np.maximum(of_first, of_second)].tolist()
+    step = max(1, len(data) // _ROWS_SCREENED)
+    while len(ends) and step:
+        ends = ends[_passes_screen(data, ends, slice(None, None, step))]
+        step = step // _SCREEN_GROWTH if step >= _SCREEN_GROWTH**2 else 0
+    suspects: list[list[int]] = ends.tolist()
     return suspects
+
+
+def _passes_screen(data: Dataset, ends: Ints, spread: slice) -> Bools:
+    first, second = data.codes.T[:, spread][ends.T].astype(np.int64)
+    seen = (first >= 0) & (second >= 0) & (data.weights[spread] > 0)
+    keys = np.where(seen, [first, second, first * data.domain.sizes.max() + second], -1)
+    of_first, of_second, of_both = np.count_nonzero(np.diff(np.sort(keys)), axis=-1)
+    passes: Bools = of_both == np.maximum(of_first, of_second)
+    return passes
 
 
 def _pair_counts(data: Dataset, first: int, second: int) -> Floats:

@@ -159,7 +159,7 @@ class Dataset(Displayable):
             columns += list(self._intervened.T.view(np.int8))
             sizes += [2] * len(self._domain)
         numbers, examples = number_rows(columns, sizes, len(self))
-        weights = np.bincount(numbers, self._weights, len(examples))
+        weights = np.bincount(numbers, self._weights, len(examples)).astype(np.float64)
         kept = examples[weights > 0]
         intervened = None if self._intervened is None else self._intervened[kept]
         codes = np.take(self._codes.T, kept, axis=1).T

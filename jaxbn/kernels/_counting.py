@@ -220,5 +220,6 @@ def _count_sparse(table: jax.Array, rows: RowArrays, keys: CaseKeys) -> jax.Arra
     table = lax.fori_loop(np.int32(0), keys.n_families, add_family, table)
     if keys.marginals is not None:
         table = lax.fori_loop(np.int32(0), -(-keys.n_marginals // length), add_marginals, table)
-    table = lax.fori_loop(np.int32(0), -(-keys.used_rows[0] // length), add_to_parents, table)
-    return table
+    n_blocks = -(-keys.used_rows[0] // length)
+    summed: jax.Array = lax.fori_loop(np.int32(0), n_blocks, add_to_parents, table)
+    return summed

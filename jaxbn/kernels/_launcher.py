@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 import jax
 
@@ -134,16 +134,17 @@ class Launcher:
     def _run(self, shape: BatchShape, arrays: BatchArrays, shares: Any) -> jax.Array:
         counting = self.plan.counting(shape, self._rows.n_lanes)
         settings = Settings(self._formula, counting, shape.chunk_rows)
+        rows = self._rows
         with float64():
-            if not self._in_turn:
-                scores: jax.Array = self._kernel(self._rows.arrays, arrays, shares, settings)
-                return scores
-            arrays = arrays._replace(blanks=_scratch.blanks(self._rows, shape.families, self.grid))
-            layout = Scratch.layout(self._rows.arrays, counting)
-            scratch = _scratch.borrow(layout, self._rows.device)
-            scores, scratch = self._kernel(scratch, self._rows.arrays, arrays, shares, settings)
-        _scratch.give_back(scratch, layout, self._rows.device)
-        return scores
+            if self._in_turn:
+                arrays = arrays._replace(blanks=_scratch.blanks(rows, shape.families, self.grid))
+                layout = Scratch.layout(rows.arrays, counting)
+                scratch = _scratch.borrow(layout, rows.device)
+                scores, scratch = self._kernel(scratch, rows.arrays, arrays, shares, settings)
+                _scratch.give_back(scratch, layout, rows.device)
+            else:
+                scores = self._kernel(rows.arrays, arrays, shares, settings)
+        return cast(jax.Array, scores)
 
 
 def _cores() -> int:

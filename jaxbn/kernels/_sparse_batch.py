@@ -80,7 +80,7 @@ class SharingSparseBatch(SparseBatch):
             cases[i, : len(state_of_case)] = free + state_of_case
             listed = slice(n_marginals, n_marginals + len(members) * len(examples))
             marginals[0, listed] = np.tile(free + np.arange(len(examples)), len(members))
-            marginals[1, listed] = keys.cases[np.ix_(members, examples)].ravel()
+            marginals[1, listed] = keys.cases[members][:, examples].ravel()
             free, n_marginals = free + len(examples), listed.stop
         return CaseKeys(
             cases,

@@ -68,13 +68,13 @@ class Bootstrap(Finding):
     """The structures of all replicates, and their average.
 
     Attributes:
-        arcs: An `ArcStrength` for each pair that was ever joined, the commonest first.
+        strengths: An `ArcStrength` for each pair that was ever joined, the commonest first.
         dag: The averaged structure.
         threshold: It has the links whose presence is above this.
         structures: Each replicate's structure.
     """
 
-    arcs: tuple[ArcStrength, ...]
+    strengths: tuple[ArcStrength, ...]
     dag: Dag
     threshold: float
     structures: tuple[Dag, ...]
@@ -100,7 +100,7 @@ class Bootstrap(Finding):
         """The averaged arcs that are not compelled, or whose `direction` is below 0.7."""
         return tuple(
             (arc.parent, arc.child)
-            for arc in self.arcs
+            for arc in self.strengths
             if arc.averaged and not (arc.compelled and arc.direction >= _averaging.CLEAR_DIRECTION)
         )
 
@@ -108,18 +108,18 @@ class Bootstrap(Finding):
         """The averaged network. Width is presence, and an undecided link has no head."""
         undecided = self.undecided
         graph = Pdag(self.dag.variables, set(self.dag.arcs) - set(undecided), undecided)
-        presence = {(arc.parent, arc.child): arc.presence for arc in self.arcs}
+        presence = {(arc.parent, arc.child): arc.presence for arc in self.strengths}
         return plot.network(graph, strengths=presence)
 
     def _is_quick_to_draw(self) -> bool:
         return len(self.dag.arcs) <= _MOST_ARCS_DRAWN_UNASKED
 
     def _columns(self) -> Columns:
-        return columns_of(self.arcs, ArcStrength._fields)
+        return columns_of(self.strengths, ArcStrength._fields)
 
     def _shown(self) -> tuple[list[str], list[list[str]]]:
         (header, rows), undecided = super()._shown(), set(self.undecided)
-        marks = ("--" if arc[:2] in undecided else "->" for arc in self.arcs)
+        marks = ("--" if arc[:2] in undecided else "->" for arc in self.strengths)
         marked = [[row[0], mark, *row[1:]] for row, mark in zip(rows, marks, strict=True)]
         return [header[0], "", *header[1:]], marked
 
@@ -132,7 +132,9 @@ class Bootstrap(Finding):
             notes.append(
                 f"The data do not decide the direction of the {len(self.undecided)} marked --."
             )
-        if lost := sum(arc.presence > self.threshold and not arc.averaged for arc in self.arcs):
+        if lost := sum(
+            arc.presence > self.threshold and not arc.averaged for arc in self.strengths
+        ):
             notes.append(f"{lost} more would have made a cycle or broken a constraint.")
         return notes
 
@@ -159,7 +161,7 @@ def bootstrap(
     Example:
         >>> cases = {"rain": [0, 1] * 20, "wet": [0, 1] * 18 + [1, 0] * 2}
         >>> found = bootstrap(cases, replicates=20, search="hill-climb")
-        >>> found.arcs[0].presence, len(found.undecided)
+        >>> found.strengths[0].presence, len(found.undecided)
         (1.0, 1)
     """
     recipe = Recipe.of(**options)
@@ -182,7 +184,7 @@ def bootstrap_with(
         threshold = _averaging.chosen_threshold(link.presence for link in links)
     parents = _averaging.averaged([link for link in links if link.presence > threshold], rules)
     return Bootstrap(
-        arcs=_strengths(links, parents, directions.compelled(parents), rules, cache),
+        strengths=_strengths(links, parents, directions.compelled(parents), rules, cache),
         dag=Dag(table.variables, named_arcs(names, parents)),
         threshold=float(threshold),
         structures=tuple(structures),

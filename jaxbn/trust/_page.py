@@ -76,7 +76,7 @@ def _structure(record: "Record") -> _Section:
     if record.bootstrap is None:
         notes.append("No bootstrap was run. Even an arc with a large factor may not survive one.")
     else:
-        presence = {frozenset(arc[:2]): arc.presence for arc in record.bootstrap.arcs}
+        presence = {frozenset(arc[:2]): arc.presence for arc in record.bootstrap.strengths}
         header.append("presence in the bootstrap")
         for row, arc in zip(rows, factors, strict=True):
             row.append(shown(presence.get(frozenset(arc), 0.0)))

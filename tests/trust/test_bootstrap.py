@@ -6,6 +6,8 @@ import pytest
 import jaxbn as bn
 from jaxbn import trust
 from jaxbn.core import Constraints, InputError, cpdag
+from jaxbn.scores._store import Store
+from jaxbn.search import _together
 from jaxbn.search._rules import Rules
 from jaxbn.trust import _averaging, _bootstrap
 from jaxbn.trust._averaging import Link
@@ -31,9 +33,17 @@ def test_replicates_in_several_batches_are_the_same(cases, resampled, monkeypatc
     assert trust.bootstrap(cases, **QUICK).structures == resampled.structures
 
 
+def test_replicates_in_shifts_are_the_same(cases, resampled, monkeypatch):
+    started, start = [], Store.start
+    monkeypatch.setattr(Store, "start", lambda *given: started.append(start(*given)))
+    monkeypatch.setattr(_together, "_SEARCHES_IN_A_SHIFT", 4)
+    assert trust.bootstrap(cases, **QUICK).structures == resampled.structures
+    assert started
+
+
 def test_the_table_counts_the_replicates_classes(cases, resampled):
     classes, cache = [cpdag(each) for each in resampled.structures], bn.ScoreCache(cases)
-    for arc in resampled.arcs:
+    for arc in resampled.strengths:
         pair = (arc.parent, arc.child)
         votes = [
             1 if pair in each.arcs else 0 if pair[::-1] in each.arcs else 0.5
@@ -52,13 +62,13 @@ def test_the_table_counts_the_replicates_classes(cases, resampled):
 def test_knowledge_holds_in_the_average_and_decides_directions(cases):
     knowledge = {"require": [("asia", "tub")], "roots": ["smoke"], "max_parents": 1}
     found = trust.bootstrap(cases, threshold=0, **QUICK, **knowledge)
-    rows = {(arc.parent, arc.child): arc for arc in found.arcs}
+    rows = {(arc.parent, arc.child): arc for arc in found.strengths}
     assert [pair for pair, arc in rows.items() if arc.required] == [("asia", "tub")]
     assert rows["asia", "tub"][2:5] == (1, 1, True)
-    assert {arc.direction for arc in found.arcs if arc.parent == "smoke"} == {1}
+    assert {arc.direction for arc in found.strengths if arc.parent == "smoke"} == {1}
     assert not found.dag.parents("smoke")
     assert max(len(found.dag.parents(name)) for name in cases.variables) == 1
-    assert all(np.isfinite(arc.log_bayes_factor) for arc in found.arcs)
+    assert all(np.isfinite(arc.log_bayes_factor) for arc in found.strengths)
 
 
 def test_an_intervention_decides_a_direction():
@@ -68,7 +78,7 @@ def test_an_intervention_decides_a_direction():
     table = {"a": effect, "b": cause, "set": np.where(was_set, 1, 0)}
     found = trust.bootstrap(table, interventions="set", **QUICK)
     assert (found.dag.arcs, found.undecided) == ((("b", "a"),), ())
-    assert trust.bootstrap(table, drop=["set"], **QUICK).arcs[0][3:5] == (0.5, False)
+    assert trust.bootstrap(table, drop=["set"], **QUICK).strengths[0][3:5] == (0.5, False)
 
 
 def test_the_threshold_minimises_the_distance_from_an_ideal_distribution():
@@ -100,7 +110,7 @@ def test_missing_cells_are_resampled_and_widen_an_interval():
     whole = {"a": [0, 1] * 60, "b": [0, 1] * 50 + [1, 0] * 10}
     holed = whole | {"b": [None if i % 3 else x for i, x in enumerate(whole["b"])]}
     found = trust.bootstrap(holed, replicates=5, search="hill-climb")
-    assert found.arcs[0].presence == 1
+    assert found.strengths[0].presence == 1
     wide = trust.interval(found, "b", given={"a": 0})[0]
     narrow = trust.interval(bn.learn(whole, search="hill-climb"), "b", given={"a": 0})[0]
     assert wide.high - wide.low > 1.3 * (narrow.high - narrow.low)
@@ -108,7 +118,7 @@ def test_missing_cells_are_resampled_and_widen_an_interval():
 
 def test_a_table_without_links_still_prints_and_draws():
     found = trust.bootstrap({"a": ["x"] * 4, "b": [0, 1, 0, 1]}, **QUICK)
-    assert found.arcs == found.dag.arcs == ()
+    assert found.strengths == found.dag.arcs == ()
     assert "0 arcs" in repr(found)
     assert "<img" in found._repr_html_()
 

@@ -18,9 +18,9 @@ def run(cli, cases, tmp_path, monkeypatch):
 
 def test_from_a_table_to_a_page(run, cli, resampled, tmp_path):
     arcs = run("bootstrap --replicates 12 -o net.bif --write-table t.csv --record a.json --json")
-    assert arcs.json["strengths"] == [each._asdict() for each in resampled.arcs]
+    assert arcs.json["strengths"] == [each._asdict() for each in resampled.strengths]
     assert bn.load("net.bif").dag == resampled.dag
-    assert len((tmp_path / "t.csv").read_text().splitlines()) == len(resampled.arcs) + 1
+    assert len((tmp_path / "t.csv").read_text().splitlines()) == len(resampled.strengths) + 1
 
     answer = run(
         "interval lung --given smoke=yes --replicates 12 --draws 120 --record b.json --json"
@@ -54,3 +54,10 @@ def test_a_file_that_cannot_be_written_is_refused_first(run, flag):
     done = run(f"bootstrap {flag}")
     assert (done.status, done.out) == (2, "")
     assert flag.split()[1] in done.err
+
+
+@pytest.mark.parametrize(
+    "line", ["cross-validate --folds 2", "interval lung --replicates 3 --draws 20", "learn"]
+)
+def test_every_device_may_be_asked_for_where_some_work_is_not_sharded(run, line):
+    assert run(f"{line} --device all").status == 0

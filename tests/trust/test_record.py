@@ -102,7 +102,7 @@ def test_the_hash_sees_the_cases_and_not_their_order(cases, resampled):
         ({"format": "other"}, "not a record"),
         ({"n_cases": "many"}, '"n_cases" holds the wrong kind'),
         ({"network": None}, '"network" holds the wrong kind'),
-        ({"bootstrap": {}}, '"bootstrap" lacks "arcs"'),
+        ({"bootstrap": {}}, '"bootstrap" lacks "strengths"'),
         ({"top": []}, "no structures"),
     ],
 )

@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> Report:
     fields = {
         "arcs": found.dag.arcs,
         "undecided": found.undecided,
-        "strengths": [each._asdict() for each in found.arcs],
+        "strengths": [each._asdict() for each in found.strengths],
         "threshold": found.threshold,
         "replicates": len(found.structures),
     }

@@ -12,6 +12,9 @@ Bools = NDArray[np.bool_]
 
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 
+_ROWS_WORTH_HASHING = 2**15
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
+
 
 def frozen(array: NDArray[_Scalar]) -> NDArray[_Scalar]:
     """Make an array that the caller owns read-only."""
@@ -59,7 +62,22 @@ def _rank(keys: Ints, span: int) -> tuple[Ints, Ints]:
         seen[keys] = True
         ranks = (np.cumsum(seen) - 1)[keys]
     else:
-        ranks = np.unique(keys, return_inverse=True)[1]
+        ranks = _ranks_by_sorting(keys)
     examples = np.empty(ranks.max(initial=-1) + 1, np.int64)
     examples[ranks] = np.arange(len(keys))
     return ranks, examples
+
+
+def _ranks_by_sorting(keys: Ints) -> Ints:
+    """In a long table a hash finds most repeats, and only the rest are sorted."""
+    if len(keys) < _ROWS_WORTH_HASHING:
+        return np.unique(keys, return_inverse=True)[1]
+    n_bits, rows = len(keys).bit_length(), np.arange(len(keys))
+    slots = (keys.view(np.uint64) * _GOLDEN >> np.uint64(64 - n_bits)).view(np.int64)
+    holders = np.empty(1 << n_bits, np.int64)
+    holders[slots] = rows
+    twins = holders[slots]
+    twins = np.where(keys[twins] == keys, twins, rows)
+    sorted_rows, ranks = np.flatnonzero(twins == rows), np.empty_like(keys)
+    ranks[sorted_rows] = np.unique(keys[sorted_rows], return_inverse=True)[1]
+    return ranks[twins]

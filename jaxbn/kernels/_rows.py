@@ -7,7 +7,10 @@ difference of two columns. Fractional weights would leave rounding where that sh
 they keep the plain one-hot columns.
 """
 
+import contextlib
 import math
+import mmap
+import sys
 from typing import Any, NamedTuple
 
 import jax
@@ -24,6 +27,7 @@ _UINT16_MAX = 2**16 - 1
 _HEAVIEST_IN_LANE = 2**13
 _ROWS_WORTH_A_LANE = 2048
 _ENCODING_BLOCK_CELLS = 2**18
+_HUGE_PAGE = 2**21
 
 
 class RowArrays(NamedTuple):
@@ -130,7 +134,7 @@ class EncodedRows:
         if self.replicates is None:
             return None
         weights = self.replicates[:, span]
-        padded = aligned_zeros((padded_size(len(weights), least=8), length), dtype)
+        padded = _aligned_zeros((padded_size(len(weights), least=8), length), dtype)
         padded[: len(weights), : weights.shape[1]] = weights
         return padded
 
@@ -138,7 +142,7 @@ class EncodedRows:
         codes = self.codes[:, span]
         n, rows = codes.shape
         blocks = 1 if self.intervened is None else 2
-        padded: Ints = aligned_zeros((blocks * self.width, length), codes.dtype)
+        padded: Ints = _aligned_zeros((blocks * self.width, length), codes.dtype)
         padded[:n, :rows] = codes
         if self.intervened is not None:
             padded[self.width : self.width + n, :rows] = self.intervened[:, span]
@@ -200,12 +204,13 @@ def _split_heavy_rows(data: Dataset) -> Dataset:
 
 
 def _one_hot(codes: Ints, weights: Floats, columns: Columns, rows: int, dtype: Any) -> Any:
-    encoded = aligned_zeros((rows, columns.n_stored), dtype)
+    encoded = _aligned_zeros((rows, columns.n_stored), dtype)
     compare = np.less_equal if columns.running_sums else np.equal
     states = columns.stored_state.astype(codes.dtype)[:, None]
     narrow_weights = weights.astype(dtype)
     encoded[: len(codes), columns.total] = narrow_weights
-    step = max(256, _ENCODING_BLOCK_CELLS // columns.n_stored)
+    # Blocks of a power of two would be transposed through one set of the CPU's cache.
+    step = max(256, _ENCODING_BLOCK_CELLS // columns.n_stored) // 64 * 64 + 32
     for start in range(0, len(codes), step):
         block = slice(start, min(start + step, len(codes)))
         hot = compare(codes.T[columns.stored_variable, block], states)
@@ -213,9 +218,20 @@ def _one_hot(codes: Ints, weights: Floats, columns: Columns, rows: int, dtype: A
     return encoded
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Any:
-    """JAX on the CPU takes over a 64-byte aligned array, and copies any other."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = np.zeros(size + 64, np.uint8)
-    start = -buffer.ctypes.data % 64
+def _aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Any:
+    """JAX on the CPU takes over a 64-byte aligned array, and copies any other.
+
+    On Linux a middling one gets huge pages, since first touching small ones takes longer than
+    encoding the rows does. NumPy asks for them only for large arrays.
+    """
+    size, alignment = math.prod(shape) * np.dtype(dtype).itemsize, 64
+    if sys.platform == "linux" and _HUGE_PAGE // 4 <= size <= 32 * _HUGE_PAGE:
+        alignment = _HUGE_PAGE
+        memory = mmap.mmap(-1, size + 2 * alignment, mmap.MAP_PRIVATE)
+        with contextlib.suppress(AttributeError, OSError):  # a kernel without them
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        buffer = np.frombuffer(memory, np.uint8)
+    else:
+        buffer = np.zeros(size + alignment, np.uint8)
+    start = -buffer.ctypes.data % alignment
     return buffer[start : start + size].view(dtype).reshape(shape)

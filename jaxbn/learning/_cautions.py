@@ -56,11 +56,15 @@ def _suspects(data: Dataset, dag: Dag) -> list[list[int]]:
 
 
 def _passes_screen(data: Dataset, ends: Ints, spread: slice) -> Bools:
-    first, second = data.codes.T[:, spread][ends.T].astype(np.int64)
-    seen = (first >= 0) & (second >= 0) & (data.weights[spread] > 0)
-    keys = np.where(seen, [first, second, first * data.domain.sizes.max() + second], -1)
-    of_first, of_second, of_both = np.count_nonzero(np.diff(np.sort(keys)), axis=-1)
-    passes: Bools = of_both == np.maximum(of_first, of_second)
+    """Each state notes one state of the other end that it was seen with, and must keep to it."""
+    codes = data.codes.T[:, spread][ends.T]  # [ends, arcs, rows]
+    unseen = (codes < 0).any(axis=0) | (data.weights[spread] == 0)
+    codes[:, unseen] = -1
+    base = int(data.domain.sizes.max()) + 1
+    cells = codes + np.arange(1, 2 * len(ends) * base, base).reshape(2, -1, 1)
+    noted = np.empty(2 * len(ends) * base, codes.dtype)
+    noted[cells] = codes[::-1]
+    passes: Bools = (noted[cells] == codes[::-1]).all(axis=2).any(axis=0)
     return passes
 
 

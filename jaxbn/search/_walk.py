@@ -215,18 +215,18 @@ class Walk:
         for child, mask in changed.items():
             parents[child] = mask
         grain = run.tolerance / run.n  # so that the first by name wins a tie, as it will
-        rows = (-self._best_of_row).argsort()[: _VARIABLES_AHEAD + run.n // 16].tolist()
-        least = max(self._best_of_row.item(rows[-1]), run.tolerance)
-        waiting: list[tuple[float, int, int, Floats]] = []
+        rows = (-self._best_of_row).argsort()[: _VARIABLES_AHEAD + run.n // 16]
+        moves, best = self._moves[rows], self._best_of_row[rows].tolist()
+        least = max(best[-1], run.tolerance)
+        firsts = zip(rows.tolist(), moves.argmax(axis=1).tolist(), best, moves, strict=True)
+        waiting = [(v * grain - gain, v, j, row) for v, j, gain, row in firsts if gain >= least]
+        heapq.heapify(waiting)
 
         def offer(child: int, gains: Floats) -> None:
             other = int(gains.argmax())
             if (gain := gains.item(other)) >= least:
                 heapq.heappush(waiting, (child * grain - gain, child, other, gains))
 
-        for child in rows:
-            if child not in changed:
-                offer(child, self._moves[child].copy())
         dropped = set(changed)
         while waiting:
             _, child, other, gains = heapq.heappop(waiting)

@@ -73,3 +73,13 @@ def test_joining_and_taking_rows():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         Dataset(DOMAIN, **arguments)
+
+
+@pytest.mark.parametrize("n_columns", [14, 40])
+def test_the_rows_of_a_long_table_are_numbered_in_sorted_order(n_columns):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(3, size=(30_000, n_columns), dtype=np.int8)[rng.zipf(1.1, 40_000) % 30_000]
+    numbers, examples = number_rows(rows.T, [3] * n_columns, len(rows))
+    distinct, expected = np.unique(rows, axis=0, return_inverse=True)
+    np.testing.assert_array_equal(numbers, expected.ravel())
+    np.testing.assert_array_equal(rows[examples], distinct)

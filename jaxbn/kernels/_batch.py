@@ -6,6 +6,7 @@ stands for "every count is zero", and is subtracted once for each row of the run
 """
 
 import abc
+import functools
 import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -34,8 +35,9 @@ class BatchArrays(NamedTuple):
     """What the kernel is told about a batch."""
 
     keying: Keying
-    # [table rows + 1, 5 + grid] multiplicity, family, is a parent row, q, r, then the strengths
-    row_facts: Floats
+    runs: Ints  # [table rows + 1] each row's run; those left over are in the last
+    # [4 x families + 1, 5 + grid] multiplicity, family, is of parents, q, r, then the strengths
+    run_facts: Floats
     family_facts: Floats  # [families, 6] q, r, the number of parents, the child, cases, variables
     closed: Bools  # [families, width] the parents, which cannot be added again
     blanks: tuple[Any, ...] = ()  # zeros to sum into: a CPU copies them faster than it makes them
@@ -88,22 +90,17 @@ class Batch(abc.ABC):
         chunk = self.shape.chunk_rows
         return np.array([(self._starts.item(-1) // chunk + 1) * chunk], np.int32)
 
-    def _row_facts(self, strengths: Floats) -> Floats:
-        n, lengths = len(self.families), self._lengths
-        facts = np.ones((n + 1, 4, 5 + strengths.shape[1]))
-        facts[:n, 1, 0], facts[:, 2, 0], facts[:n, 3, 0] = -lengths[:, 0], -1, lengths[:, 2]
-        facts[n, :, 0] = 0  # the padding, and one row more that ends the kernel's loop
-        facts[:, :, 1] = np.arange(n + 1)[:, None]
-        facts[:, :2, 2] = 0
-        facts[:n, :, 3:5] = self._facts[:n, None, :2]
-        facts[:n, :, 5:] = strengths[self._facts[:n, 3].astype(np.intp), None]
-        padding = self.shape.table_rows - self._starts[-1, 3]
-        repeats = np.concatenate([lengths.ravel(), (padding, 0, 0, 0)])
-        return facts.reshape(len(repeats), -1).repeat(repeats, axis=0)
-
     def arrays(self, strengths: Floats) -> BatchArrays:
         """The kernel's arguments, given [variables, grid] each child's equivalent sample sizes."""
-        return BatchArrays(self.keying(), self._row_facts(strengths), self._facts, self._closed)
+        n, lengths = len(self.families), self._lengths
+        facts = _blank_run_facts(self.shape.families, strengths.shape[1]).copy()
+        used = facts[:-1].reshape(self.shape.families, 4, -1)[:n]
+        used[:, 1, 0], used[:, 3, 0] = -lengths[:, 0], lengths[:, 2]
+        used[:, :, 3:5] = self._facts[:n, None, :2]
+        used[:, :, 5:] = strengths[self._facts[:n, 3].astype(np.intp), None]
+        runs = np.full(self.shape.table_rows + 1, len(facts) - 1, np.int32)
+        runs[: self._starts.item(-1) + 1] = np.arange(4 * n, dtype=np.int32).repeat(lengths.ravel())
+        return BatchArrays(self.keying(), runs, facts, self._facts, self._closed)
 
     def states(self) -> tuple[Ints, Ints, Ints]:
         """The table's rows that hold counts, each one's family, and its states (-1 where free)."""
@@ -118,6 +115,15 @@ class Batch(abc.ABC):
 
     @abc.abstractmethod
     def _states(self, run: Ints, place: Ints) -> Ints: ...
+
+
+@functools.lru_cache(maxsize=16)
+def _blank_run_facts(families: int, grid: int) -> Floats:
+    """What is the same in every batch. The last run counts for nothing."""
+    facts = np.ones((4 * families + 1, 5 + grid))
+    run = np.arange(len(facts))
+    facts[2::4, 0], facts[-1, 0], facts[:, 1], facts[:, 2] = -1, 0, run >> 2, run >> 1 & 1
+    return facts
 
 
 class Pass(NamedTuple):

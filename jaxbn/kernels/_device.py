@@ -1,8 +1,7 @@
 """Choosing a device, and the one function that brings results back from it."""
 
-import contextlib
-from collections.abc import Iterator
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -43,11 +42,9 @@ def is_out_of_memory(error: Exception) -> bool:
     return "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
 
 
-@contextlib.contextmanager
-def float64() -> Iterator[None]:
+def float64() -> AbstractContextManager[Any]:
     """Let JAX keep 64-bit types, in this thread and for this block only."""
-    with jax.enable_x64(True):
-        yield
+    return cast("AbstractContextManager[Any]", jax.enable_x64(True))
 
 
 def fetch(arrays: Any) -> Any:

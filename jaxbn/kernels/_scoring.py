@@ -81,7 +81,7 @@ class Settings(NamedTuple):
 
 class _Chunk(NamedTuple):
     counts: jax.Array  # [rows, state columns]
-    facts: jax.Array  # these rows of `BatchArrays.row_facts`
+    facts: jax.Array  # these rows' `BatchArrays.run_facts`
     family: jax.Array  # [rows]
     start: jax.Array
 
@@ -139,7 +139,7 @@ def score_table(
             return at_strength(strengths)[:, None]
         return jax.vmap(at_strength, 1, 1)(strengths[..., None])
 
-    scores = sum_by_family(terms, grid=arrays.row_facts.shape[1] - 5)
+    scores = sum_by_family(terms, grid=arrays.run_facts.shape[1] - 5)
     q, r, n_parents, child, n_cases, n_variables = lax.split(arrays.family_facts, [1] * 6, axis=1)
     width = len(variable_size)
     if formula.penalty is not None:
@@ -164,11 +164,12 @@ def _sum_by_family(
 
     def add_chunk(state: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
         start, sums = state
-        stored, facts = cut(table, start, chunk_rows), cut(batch.row_facts, start, chunk_rows)
+        stored, runs = cut(table, start, chunk_rows), cut(batch.runs, start, chunk_rows)
+        facts = pick(batch.run_facts, runs)
         counts = pick(stored, np.s_[:, rows.upper]) - pick(stored, np.s_[:, rows.lower])
         # Fused with the gathers, the arithmetic that follows would not be vectorised.
         counts = lax.optimization_barrier(counts).astype(np.float64)  # type: ignore[no-untyped-call]
-        family = facts[:, 1].astype(np.int32)
+        family = runs >> 2
         return start + chunk_rows, add_rows(
             sums, family, terms(_Chunk(counts, facts, family, start))
         )
@@ -180,7 +181,7 @@ def _sum_by_family(
         return ready[0] if ready else jnp.zeros(shape, np.float64)
 
     _, sums = lax.while_loop(
-        lambda state: row_at(batch.row_facts, state[0])[0] != 0,
+        lambda state: row_at(batch.runs, state[0]) < 4 * families,
         add_chunk,
         (np.int32(0), zeros(families, grid, len(rows.variable))),
     )

@@ -30,7 +30,7 @@ from jaxbn.io._atomic import write_text
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "performance.md"
 TASKS = ("hill-climb", "first-call", "prior", "auto", "time-limit", "tabu")
-PRIOR_ESS = 16
+PRIOR_ESS, FIRST_CALLS = 16, 5
 LEAST_PYAGRUM_SECONDS, PGMPY_SECONDS, BNLEARN_SECONDS = 5.0, 12.0, 1800.0
 
 
@@ -105,7 +105,8 @@ class Benchmark:
         worker = command(tool, table.written(), search, table.score, options)
         most = 2 if self._quick else MOST_RUNS
         if task == "first-call":
-            records = [measure(worker, warm_up=False, runs=1, timeout=None) for _ in range(most)]
+            starts = min(most, FIRST_CALLS)
+            records = [measure(worker, warm_up=False, runs=1, timeout=None) for _ in range(starts)]
             times = [record["seconds"] for record in records if "seconds" in record]
             median = {"seconds": statistics.median(times), "times": times} if times else {}
             return records[0] | median

@@ -10,7 +10,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 from jaxbn.core._arrays import Bools, Floats
 from jaxbn.core._bitsets import mask_of
@@ -155,11 +155,6 @@ class Scorer(abc.ABC):
     def _bulk_reader(self) -> BulkReader:
         """A reader of all parent sets at once. A subclass may return a faster one."""
         return BulkReader(self.extensions)
-
-    @property
-    def _jax_device(self) -> Any:
-        """The device that holds the scores, on which a search runs its loops. None is the CPU."""
-        return None
 
     @classmethod
     def _neighbour_reader(cls, scorers: Sequence[Self]) -> NeighbourReader | None:

@@ -31,7 +31,7 @@ _CHAINS_PER_LAUNCH = 4
 """On ALARM, a CPU's launch costs about as much as one chain's block, so a few chains share it."""
 
 
-def to_device(shared: _Shared, device: Device) -> _Shared:
+def to_device(shared: _Shared, device: Device | None = None) -> _Shared:
     """Place what the chains share, once for many blocks. The device None is the CPU."""
     placed: _Shared = put(shared, device or choose_device("cpu"))
     return placed

@@ -37,7 +37,7 @@ class Chain(NamedTuple):
 
 
 def run_blocks(
-    candidates: Sequence[Candidates], chains: Sequence[Chain], device: Device | None
+    candidates: Sequence[Candidates], chains: Sequence[Chain], device: Device | None = None
 ) -> list[Block]:
     """Advance every chain by one block. The device None is the CPU. Results keep the padding."""
     device = device or choose_device("cpu")
@@ -45,7 +45,7 @@ def run_blocks(
     return run(candidates, chains, device)
 
 
-def prepare_blocks(n_variables: int, device: Device | None) -> None:
+def prepare_blocks(n_variables: int, device: Device | None = None) -> None:
     """Have a CPU compile its program for blocks on another core, while the caller carries on."""
     device = device or choose_device("cpu")
 

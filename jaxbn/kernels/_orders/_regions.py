@@ -61,7 +61,7 @@ class Regions(NamedTuple):
 
 
 def solve_regions(
-    candidates: Candidates, place: Ints, choice: Ints, seed: int, device: Device | None
+    candidates: Candidates, place: Ints, choice: Ints, seed: int, device: Device | None = None
 ) -> Regions:
     """Draw a region around each variable, and solve each on its own. The device None is the CPU.
 

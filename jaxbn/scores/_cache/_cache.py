@@ -158,10 +158,6 @@ class ScoreCache(Scorer):
         for store, each in keys.items():
             store.start(each)
 
-    @property
-    def _jax_device(self) -> Any:
-        return self._rows.device
-
     @classmethod
     def _neighbour_reader(cls, scorers: Sequence[Self]) -> NeighbourReader | None:
         first = scorers[0]

@@ -57,7 +57,7 @@ class Anneal(StartingSearch):
         for chain in chains:
             chain.begin()
         proposals = kernels.Proposals.of(run.space.allowed, width)
-        proposals = kernels.to_device(proposals, run.scorer._jax_device)
+        proposals = kernels.to_device(proposals)
         padding = [0] * (width - run.n)
         while running := [chain for chain in chains if chain.stop_reason is None]:
             yield from _rescore(run, running, memo)

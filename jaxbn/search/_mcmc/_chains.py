@@ -124,7 +124,7 @@ class Chains:
         shape = width * kernels.BLOCKS_PER_VARIABLE, kernels.BLOCK_SIZE
         blocks = self._keeper.blocks(*shape, self._changes[: self._run.n], self._rng)
         pools = kernels.Pools.of(self._keeper.pools, blocks, width)
-        self._pools = kernels.to_device(pools, self._run.scorer._jax_device)
+        self._pools = kernels.to_device(pools)
 
     def _padded(self, masks: Sequence[int]) -> Any:
         return kernels.as_words([*masks, *[0] * (self._width - len(masks))], self._width)

@@ -69,7 +69,7 @@ class OrderSearch(StartingSearch):
         rounds: How many batches of families to score and search. With a `time_limit`, rounds go on
             until then.
         order_chains: How many chains search the orders in each round. Their better parts are
-            merged. A CPU runs one on each core, and a GPU runs them all at once.
+            merged. They run side by side on the host's cores.
     """
 
     rounds: PositiveCount = 12
@@ -78,7 +78,7 @@ class OrderSearch(StartingSearch):
     _takes_all_its_time = True
 
     def steps(self, run: Run) -> Steps[StopReason]:
-        kernels.prepare_blocks(run.n, run.scorer._jax_device)
+        kernels.prepare_blocks(run.n)
         walk = Walk(run)
         yield from self._begin_walk(walk)
         if not _fits_the_slots(run):
@@ -149,7 +149,7 @@ class OrderSearch(StartingSearch):
 
     def _batch(self, runs: Sequence[Run]) -> list[Outcome]:
         """`steps` for each run, with the rounds of all in lockstep."""
-        kernels.prepare_blocks(runs[0].n, runs[0].scorer._jax_device)
+        kernels.prepare_blocks(runs[0].n)
         walks = [Walk(run) for run in runs]
         for outcome in in_turns([(walk.run, self._begin_walk(walk)) for walk in walks]):
             if isinstance(outcome, Exception):

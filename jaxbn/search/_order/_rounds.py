@@ -64,7 +64,7 @@ class Rounds:
     def __init__(self, runs: Sequence[Run], starts: Sequence[ScoredGraph], chains: int) -> None:
         self.pool = pool = Pool(runs)
         self.best = list(starts)
-        self._runs, self._chains, self._device = runs, chains, runs[0].scorer._jax_device
+        self._runs, self._chains = runs, chains
         self._rngs = [random.Random(run.seed) for run in runs]
         self._present = [each.parents for each in starts]
         self._required = [mask for run in runs for mask in run.space.required]
@@ -121,7 +121,7 @@ class Rounds:
             self._runs[0].check_time()
             seeds = [self._rngs[i].getrandbits(32) for i in owners]
             starts = [*map(kernels.Chain, owners, places, seeds)]
-            blocks = kernels.run_blocks(candidates, starts, self._device)
+            blocks = kernels.run_blocks(candidates, starts)
             places = [block.place[:n] for block in blocks]
             for i, block in zip(owners, blocks, strict=True):
                 np.maximum.at(promise, origins[i][block.used], np.minimum(block.gain, 0))
@@ -161,7 +161,7 @@ class Rounds:
             same = [v for v, mask in enumerate(other.parents) if mask == graph.parents[v]]
             choice[same] = block.choice[same]
         place, seed = random_places(graph.parents, rng), rng.getrandbits(32)
-        members, chosen = kernels.solve_regions(candidates, place, choice, seed, self._device)
+        members, chosen = kernels.solve_regions(candidates, place, choice, seed)
         # Each region was solved on the same graph, so a later one may no longer fit.
         gains = (candidates.scores[chosen] - candidates.scores[choice[members]]).sum(axis=1)
         gains = np.rint(gains / self.pool.grain[i * run.n])

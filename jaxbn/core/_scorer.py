@@ -27,6 +27,11 @@ from jaxbn.core._pdag import arc_masks
 Family = tuple[int, int]
 """A child's position in `Scorer.names`, and its parents' positions as the bits of one integer."""
 
+QUICK_SECONDS = 0.1
+AFFORDABLE_SECONDS = 1.0
+"""Limits for `Scorer._estimate`. The default search uses an estimate beyond the first. The other
+searches are expected to choose by the exact score, so they do only beyond the second."""
+
 
 class Scorer(abc.ABC):
     """The scores of families on one table, which is all that a search sees of data and priors.
@@ -73,6 +78,8 @@ class Scorer(abc.ABC):
     inert: tuple[int, ...] = ()
     tolerance: float = 1e-9
 
+    _is_stand_in = False  # whether it only guides a search, so that its scores are not to be shown
+
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
         """The variables sorted by name. Searches number them in this order, not by column."""
@@ -108,7 +115,7 @@ class Scorer(abc.ABC):
         mask = mask_of(map(self._position, [parents] if isinstance(parents, str) else parents))
         if mask >> position & 1:
             raise InputError(f"{child!r} cannot be its own parent")
-        return float(self._read([(position, mask)])[0, position])
+        return float(self._family_scores([(position, mask)])[0])
 
     def log_score(self, structure: Dag | Network) -> float:
         """A structure's log score, which is the sum of its families'.
@@ -124,16 +131,32 @@ class Scorer(abc.ABC):
             raise InputError(
                 f"the structure and the table must share variables, unlike {listed(extra)}"
             )
-        return math.fsum(self._read(list(enumerate(arc_masks(self.names, dag.arcs)))).diagonal())
+        return math.fsum(self._family_scores(list(enumerate(arc_masks(self.names, dag.arcs)))))
 
     def _position(self, name: object) -> int:
         if label(name) not in self.names:
             raise unknown("variable", label(name), self.names)
         return self.names.index(label(name))
 
-    def _read(self, families: Sequence[Family]) -> Floats:
-        """`extensions`, for a caller that wants only the scores of the families as they are."""
-        return self.extensions(families)
+    def _family_scores(self, families: Sequence[Family]) -> Floats:
+        """[families] the scores of the families as they are, which may cost far less to find."""
+        return self.extensions(families)[range(len(families)), [child for child, _ in families]]
+
+    def _is_quick(self, family: Family) -> bool:
+        """Whether `_family_scores` takes so little time that a search can try this family."""
+        return True
+
+    def _is_approximate(self, parents: Sequence[int]) -> bool:
+        """Whether the score that was given for this structure is only an estimate."""
+        return False
+
+    def _without_prior_tables(self) -> "Scorer | None":
+        """With a prior network: a quick stand-in that heeds only its arcs."""
+        return None
+
+    def _estimate(self, seconds: float) -> "Scorer | None":
+        """A stand-in, if extending the families of a typical structure would take longer."""
+        return None
 
     def _only(self, allowed: Bools) -> contextlib.AbstractContextManager[None]:
         """A block in which `extensions` may give -inf for a [child, parent] arc not `allowed`."""

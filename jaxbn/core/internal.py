@@ -1,6 +1,6 @@
 """What the other folders of jaxbn may use of `core`. None of it is public."""
 
-from jaxbn.core._arrays import Bools, Floats, Ints, frozen, number_rows, ranges
+from jaxbn.core._arrays import Bools, Floats, Ints, frozen, joint_states, number_rows, ranges
 from jaxbn.core._atomic import PathLike, check_writable, real_path, replacing, same_file, write_text
 from jaxbn.core._bitsets import bits, flags, mask_of, reachable
 from jaxbn.core._bulk import BulkReader, Reading, Subsets
@@ -87,7 +87,7 @@ from jaxbn.core._pdag import arc_masks, named_arcs
 from jaxbn.core._progress import progress_bar
 from jaxbn.core._read_only import ReadOnlyDict
 from jaxbn.core._registry import Registry
-from jaxbn.core._scorer import Family
+from jaxbn.core._scorer import AFFORDABLE_SECONDS, QUICK_SECONDS, Family
 from jaxbn.core._stopping import (
     SECONDS_TO_FINISH,
     Ending,

@@ -29,7 +29,7 @@ from jaxbn.core.internal import (
 )
 from jaxbn.evaluation import _gold
 from jaxbn.evaluation._mixed import mixed_divergence, unlike_variables
-from jaxbn.inference.internal import as_mixture
+from jaxbn.inference.internal import SetMarginals, as_mixture
 from jaxbn.io.internal import as_network
 
 DEFAULT_DRAWS = 100_000
@@ -178,7 +178,7 @@ def _expected_log(gold: Network, families: Sequence[_Family]) -> float:
     """The gold network's expectation of the logarithm of the families' product."""
     if not families:
         return 0.0
-    joints = _gold.marginals(gold, [family.scope for family in families])
+    joints = [SetMarginals.of(gold).joint(family.scope) for family in families]
     entries = np.concatenate([family.table.ravel() for family in families])
     return _expectation(np.concatenate([joint.ravel() for joint in joints]), _log(entries))
 
@@ -191,7 +191,7 @@ def _expected_log_of_mixture(
     shape = [len(gold.domain.states(name)) for name in names]
     if math.prod(shape) <= _MOST_STATES_SUMMED and len(shape) < 64:
         with contextlib.suppress(TooLargeError):
-            (joint,) = _gold.marginals(gold, [names])
+            joint = SetMarginals.of(gold).joint(names)
             cells = dict(zip(names, np.indices(shape).reshape(len(shape), -1), strict=True))
             mixed, _ = _mixed_logs(members, weights, np.zeros(len(members)), cells)
             return _expectation(joint.ravel(), mixed), 0.0

@@ -14,7 +14,7 @@ from jaxbn.continuous import MixedNetwork
 from jaxbn.core import Dag, InputError, Network
 from jaxbn.core.internal import Floats, arc_masks, check_integer, named_arcs, reachable, table_shape
 from jaxbn.evaluation._mixed import noisy_gaussian
-from jaxbn.inference.internal import prior_marginals
+from jaxbn.inference.internal import SetMarginals
 from jaxbn.io.internal import as_network
 
 _LEAST_PROBABILITY = 1e-12
@@ -121,7 +121,7 @@ def _refilled(source: Network, dag: Dag) -> Network:
     changed = [name for name in dag.variables if dag.parents(name) != source.dag.parents(name)]
     for name in changed:
         table_shape(source.domain, name, dag.parents(name))
-    joints = prior_marginals(source, [(*dag.parents(name), name) for name in changed])
+    joints = (SetMarginals.of(source).joint((*dag.parents(name), name)) for name in changed)
     inferred = dict(zip(changed, map(_conditional, joints), strict=True))
     return Network(source.domain, dag, source.tables | inferred, name=source.name)
 

@@ -7,26 +7,22 @@ answered more cheaply by the pruned tree of `Question`.
 from __future__ import annotations
 
 import copy
-import math
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxbn._deferred import kernels
-from jaxbn.core import InputError, Network, TooLargeError
-from jaxbn.core.internal import Bools, Floats, Ints, distinct_labels
-from jaxbn.inference._factors import Factors, Question
+from jaxbn.core import InputError, Network
+from jaxbn.core.internal import Bools, Floats, Ints
+from jaxbn.inference._factors import Factors
 from jaxbn.inference._layout import Layout
 from jaxbn.inference._plan import EliminationPlan
 from jaxbn.inference._propagator import Propagator
 
 if TYPE_CHECKING:
     from jaxbn.kernels import Device
-
-_TERMS_WORTH_A_PLAN = 2_000_000
-"""Planning a pruned tree for one set takes about as long as this many multiplications."""
 
 _TREES: dict[tuple[int, Device], JunctionTree] = {}
 
@@ -84,55 +80,6 @@ class JunctionTree(Propagator):
             name: self.cells_of(factor, slots).reshape(table.shape)
             for name, factor, table in families
         }, logs
-
-    def prior_marginals(self, sets: Iterable[Sequence[str]]) -> list[Floats]:
-        """The joint distribution of each set of variables, with axes in the order given.
-
-        One pass serves every set that lies within a factor of the tree, and one batch the other
-        small ones. A set with many states, or in a costly tree, gets a pruned tree of its own.
-        """
-        wanted = [[*map(self._domain.index, distinct_labels(each, "variables"))] for each in sets]
-        nothing_seen = np.full((1, len(self._domain)), -1, np.int32)
-        slots, _ = self.slot_counts(self._plan.tables, nothing_seen, np.ones(1))
-        holders: list[list[int]] = [[] for _ in self._domain]
-        factors = sorted(self._plan.factors)
-        for i, factor in enumerate(factors):
-            for variable in factor.scope:
-                holders[variable].append(i)
-        found: dict[int, Floats] = {}
-        batches: dict[int, Ints] = {}
-        for i, positions in enumerate(wanted):
-            shape = [self._plan.sizes[v] for v in positions]
-            candidates = (factors[k] for k in holders[positions[0]]) if positions else factors
-            holder = next((f for f in candidates if set(positions) <= set(f.scope)), None)
-            if holder is not None:
-                axes = [holder.scope.index(v) for v in positions]
-                cells = np.moveaxis(self.cells_of(holder, slots), axes, range(len(axes)))
-                found[i] = cells.reshape(*shape, -1).sum(axis=-1) if axes else np.ones(())
-            elif math.prod(shape) * self.cost <= _TERMS_WORTH_A_PLAN:
-                batches[i] = nothing_seen.repeat(math.prod(shape), axis=0)
-                batches[i][:, positions] = np.indices(shape).reshape(len(shape), -1).T
-            else:
-                found[i] = Question(self._factors, positions).joint(self._layout.device)[0]
-        if batches:
-            probabilities = np.exp(self.log_evidence(np.concatenate(list(batches.values()))))
-            ends = np.cumsum([len(rows) for rows in batches.values()])
-            for i, part in zip(batches, np.split(probabilities, ends[:-1]), strict=True):
-                found[i] = part.reshape([self._plan.sizes[v] for v in wanted[i]])
-        return [found[i] for i in range(len(wanted))]
-
-
-def prior_marginals(
-    network: Network, sets: Iterable[Sequence[str]], *, device: Device | str | None = None
-) -> list[Floats]:
-    """`JunctionTree.prior_marginals`, also where only each set's ancestors fit in a tree."""
-    try:
-        tree = JunctionTree.of(network, device=device)
-    except TooLargeError:
-        factors, index = Factors.of(network), network.domain.index
-        questions = (Question(factors, list(map(index, names))) for names in sets)
-        return [question.joint(_resolved(device))[0] for question in questions]
-    return tree.prior_marginals(sets)
 
 
 def _resolved(device: Device | str | None) -> Device:

@@ -4,7 +4,7 @@ from jaxbn.inference._answers import prediction_columns
 from jaxbn.inference._evidence import coded_states, described
 from jaxbn.inference._factors import Factors
 from jaxbn.inference._findings import finding_in_words
-from jaxbn.inference._junction_tree import JunctionTree, prior_marginals
+from jaxbn.inference._junction_tree import JunctionTree
 from jaxbn.inference._method import METHODS, MethodName
 from jaxbn.inference._mixed import MixedEvidence
 from jaxbn.inference._mixture import as_mixture
@@ -14,3 +14,4 @@ from jaxbn.inference._ranking import ROWS_SHOWN, Ranking, answer_in_words
 from jaxbn.inference._rows import Rows
 from jaxbn.inference._sampling import weighted_completions
 from jaxbn.inference._sensitivity import DEFAULT_STEP, LARGEST_STEP
+from jaxbn.inference._set_marginals import SetMarginals

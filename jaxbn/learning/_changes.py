@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from jaxbn.core import Dag, InputError, Network, Scorer
 from jaxbn.core.internal import (
     Arc,
@@ -162,8 +164,9 @@ def deletion_losses(
     An alternative maps a few children to other sets of parents. All are read in one request.
     """
     families = [*enumerate(parents), *(family for each in alternatives for family in each.items())]
-    block = cache.extensions(families) - cache._log_prior(families)
-    own = {family: float(row[family[0]]) for family, row in zip(families, block, strict=True)}
+    log_prior = cache._log_prior(families) + np.zeros((len(families), len(parents)))
+    scores = zip(families, cache._family_scores(families), log_prior, strict=True)
+    own = {family: float(score - row[family[0]]) for family, score, row in scores}
     losses = (
         sum(own[child, parents[child]] - own[child, mask] for child, mask in each.items())
         for each in alternatives

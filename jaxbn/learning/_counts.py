@@ -5,7 +5,6 @@ many. A table's estimate is the mean of its Dirichlet posterior: the counts plus
 exponents, divided by their row's total (Heckerman, Geiger and Chickering 1995, Eq. 27).
 """
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,28 +12,14 @@ import numpy as np
 from jaxbn.core import Dag, Dataset, Domain, Network
 from jaxbn.core.internal import Floats, table_shape
 from jaxbn.scores import Score
+from jaxbn.scores.internal import count_family
 
 
 def family_counts(dag: Dag, data: Dataset) -> dict[str, Floats]:
     """Each variable's N_ijk, shaped like its table, from the rows that show its whole family."""
-    domain, counts = data.domain, {}
-    shapes = {child: table_shape(domain, child, dag.parents(child)) for child in dag.variables}
-    for child, shape in shapes.items():
-        keys, weights = np.zeros(len(data), np.int32), weights_for(child, data)
-        for name, size in zip((*dag.parents(child), child), shape, strict=True):
-            column = data.codes[:, domain.index(name)]
-            keys = keys * np.int32(size) + np.maximum(column, 0)
-            if not data.is_complete:
-                weights = weights * (column >= 0)
-        counts[child] = np.bincount(keys, weights, math.prod(shape)).reshape(shape).astype(float)
-    return counts
-
-
-def weights_for(child: str, data: Dataset) -> Floats:
-    """The rows' weights in this variable's family: 0 where it was set by intervention."""
-    if data.intervened is None:
-        return data.weights
-    return data.weights * ~data.intervened[:, data.domain.index(child)]
+    for child in dag.variables:  # a table that is too large is refused before any is counted
+        table_shape(data.domain, child, dag.parents(child))
+    return {child: count_family(data, child, dag.parents(child)) for child in dag.variables}
 
 
 def normalised(counts: Floats) -> Floats:

@@ -22,7 +22,7 @@ from jaxbn.learning._options import Recipe
 from jaxbn.learning._result import LearnResult
 from jaxbn.scores.internal import replicate_caches
 from jaxbn.search import ScoredDag, SearchResult, Tabu
-from jaxbn.search.internal import drive_together
+from jaxbn.search.internal import search_together
 
 _SHARE_OF_CASES = 0.9
 """Chosen on child, insurance and the soybean table, among 0.5, 0.7, 0.9, 1 and resampling with
@@ -82,7 +82,7 @@ def _members(recipe: Recipe, table: Dataset, count: int) -> list[SearchResult]:
         if is_counted and each.search._shares_launches:
             most = recipe.constraints.max_parents
             caches = replicate_caches(table, recipe.score, weights, most, recipe.engine)
-            outcomes = drive_together([*map(Recipe.begin, recipes, caches)], bar.update)
+            outcomes = search_together([*map(Recipe.begin, recipes, caches)], bar.update)
         else:
             outcomes = []
             for one, drawn in zip(recipes, weights, strict=True):

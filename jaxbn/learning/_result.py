@@ -32,13 +32,11 @@ class LearnResult(SearchResult):
             "cheeseman-stutz-bdeu", "observed-bic" or "bound-collapse-bdeu". It is "completed-bdeu"
             if structural EM was stopped before it had scored a structure on the observed cells.
         device: Where the scores were computed.
-        approximate: Whether structural EM had to sample, because a candidate was too dense.
     """
 
     data: Dataset
     score_kind: str
     device: str
-    approximate: bool = False
     _recipe: Recipe
     _starts: Mapping[Dag, Network] = dataclasses.field(default_factory=dict)
     _fits: Mapping[Dag, Network] = dataclasses.field(default_factory=dict)

@@ -28,6 +28,7 @@ from jaxbn.core.internal import (
 )
 from jaxbn.io.internal import arcs_if_dynamic, as_dag
 from jaxbn.scores._given_counts import FamilyCounts, evaluate, families_of
+from jaxbn.scores._prior_network import PriorJoint, PriorJoints
 from jaxbn.scores._structure_prior import StructurePrior
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class DecomposableScore(abc.ABC):
     _can_choose_ess = False
     _needs_numbers = False  # whether columns are read as numeric unless the user says otherwise
     _chooses_exponents = False  # whether `_exponents` weighs several priors by the counts
+    _joints: PriorJoints | None = None  # where the exponents follow a prior network
 
     def __init__(
         self, *, kappa: Kappa = 1.0, structure_prior: Centre = None, arc_weights: ArcWeights = None
@@ -207,9 +209,14 @@ class DecomposableScore(abc.ABC):
         """The number that scales each variable's prior: its N', or BD's constant exponent."""
         return np.ones(len(names))
 
+    def _joint(self, domain: Domain) -> PriorJoint | None:
+        """The prior network's distribution on a table's variables, if the exponents follow one."""
+        return None if self._joints is None else self._joints[domain]
+
     def _prior_probabilities(self, rows: EncodedRows) -> PriorProbabilities | None:
-        return None
+        joint = self._joint(rows.domain)
+        return None if joint is None else joint.probabilities(rows)
 
     def _prior_key(self) -> Hashable:
         """Scores with one formula and equal keys differ only in strength, and can share a batch."""
-        return None
+        return None if self._joints is None else (id(self._joints.prior), self._joints.mix)

@@ -8,14 +8,15 @@ N_ij, are laid end to end. The formula's term is taken of each, and the terms ar
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jaxbn._deferred import jax, jit, jnp, kernels
-from jaxbn.core import Dag
-from jaxbn.core.internal import Floats
+from jaxbn.core import Dag, Dataset
+from jaxbn.core.internal import Floats, table_shape
 
 if TYPE_CHECKING:
     from jaxbn.kernels import Formula
@@ -36,6 +37,25 @@ class FamilyCounts(NamedTuple):
     parents: Sequence[str]
     counts: Floats
     exponents: Floats | None = None
+
+
+def count_family(data: Dataset, child: str, parents: Sequence[str]) -> Floats:
+    """One family's N_ijk in NumPy, shaped like its table, from the rows that show all of it."""
+    shape = table_shape(data.domain, child, parents)
+    keys, weights = np.zeros(len(data), np.int32), weights_for(child, data)
+    for name, size in zip((*parents, child), shape, strict=True):
+        column = data.codes[:, data.domain.index(name)]
+        keys = keys * np.int32(size) + np.maximum(column, 0)
+        if not data.is_complete:
+            weights = weights * (column >= 0)
+    return np.bincount(keys, weights, math.prod(shape)).reshape(shape).astype(float)
+
+
+def weights_for(child: str, data: Dataset) -> Floats:
+    """The rows' weights in this variable's family: 0 where it was set by intervention."""
+    if data.intervened is None:
+        return data.weights
+    return data.weights * ~data.intervened[:, data.domain.index(child)]
 
 
 def families_of(dag: Dag, counts: Mapping[str, Floats]) -> list[FamilyCounts]:

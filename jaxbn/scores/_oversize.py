@@ -1,9 +1,15 @@
 """How large a network's tables may be, and what to say when a search goes beyond that."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from jaxbn.core.internal import bits
+
+if TYPE_CHECKING:
+    from jaxbn.kernels import FamilySizes
 
 MOST_CELLS = 2**22
 """The cells in all of a network's tables, for which saving is certain to work. As JSON a cell and
@@ -11,6 +17,26 @@ its count take at most about 50 bytes, so the file stays within the 2^28 bytes t
 
 _CELLS_TO_WARN_OF = 2**24
 """Most cells of a sparse table take about 20 bytes, so beyond this `load` would refuse the file."""
+
+_COST_FOR_EACH_CASE = 20
+"""In nats. No parents can gain more than ln r for each case, and r is far below e^20."""
+
+
+def oversize_penalty(family: FamilySizes) -> Any:
+    """0 for a table within its share of `MOST_CELLS`, and else more than its parents could gain.
+
+    The cost is finite and grows with the table, so that required arcs can still be scored, and a
+    search that starts above the limit is led back. It is a difference between the family's set and
+    its parents' set, which keeps a likelihood-equivalent score equivalent.
+    """
+    xp = family.parent_states.__array_namespace__()
+
+    def of_set(states: Any) -> Any:
+        excess = states * family.n_variables / MOST_CELLS
+        return xp.where(excess > 1, (1 + xp.log(excess)) ** 2, 0)
+
+    growth = of_set(family.parent_states * family.child_states) - of_set(family.parent_states)
+    return _COST_FOR_EACH_CASE * (family.n_cases + 1) * growth
 
 
 def oversize_advice(

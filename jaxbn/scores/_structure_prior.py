@@ -58,9 +58,13 @@ class StructurePrior:
         factors: Floats = added + own[:, None]
         return factors
 
+    def of_families(self, families: Sequence[Family]) -> Floats:
+        """The log factors of the families as they are."""
+        return self.extensions(families)[range(len(families)), [child for child, _ in families]]
+
     def of_structure(self, dag: Dag) -> float:
         """The log factor of a whole structure."""
-        return float(self.extensions(list(enumerate(arc_masks(self._names, dag.arcs)))).trace())
+        return float(self.of_families(list(enumerate(arc_masks(self._names, dag.arcs)))).sum())
 
     def among(self, neighbours: Ints) -> tuple[Floats, Floats]:
         """Each variable's log factor with no parents, and what each neighbour adds to it."""

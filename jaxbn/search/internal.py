@@ -7,11 +7,13 @@ from jaxbn.search._driver import (
     Guide,
     OutOfTimeError,
     RunOptions,
+    Stages,
     Steps,
     StopReason,
     directed_like,
-    drive_together,
+    drive_stages,
     run_search,
+    search_together,
 )
 from jaxbn.search._local import (
     START_NAMES,

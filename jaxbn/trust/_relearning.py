@@ -18,7 +18,7 @@ from jaxbn.learning.internal import Recipe, learn_with
 from jaxbn.scores import Score, ScoreCache
 from jaxbn.scores.internal import grid_caches, replicate_caches
 from jaxbn.search import SearchResult
-from jaxbn.search.internal import Guide, drive_together
+from jaxbn.search.internal import Guide, search_together
 from jaxbn.trust._fixed import FixedRecipe, fixed_result
 from jaxbn.trust._over_time import Cases, as_learn_gives, as_rows
 
@@ -114,7 +114,7 @@ def _drive(
 ) -> list[SearchResult | Exception]:
     quiet = (dataclasses.replace(recipe, progress=False) for recipe in recipes)
     jobs = [recipe.begin(cache) for recipe, cache in zip(quiet, caches, strict=True)]
-    return drive_together(jobs, finished, guide)
+    return search_together(jobs, finished, guide)
 
 
 def _raise_any(outcomes: Sequence[_Result | Exception]) -> list[_Result]:

@@ -1,6 +1,13 @@
 """Counting batches of families. `counter_for` gives the `Counter` that suits some rows."""
 
-from jaxbn.kernels._counting._batch import DROPPED, MOST_DENSE_CELLS, Batch, FamilyFacts, Runs
+from jaxbn.kernels._counting._batch import (
+    DROPPED,
+    MOST_DENSE_CELLS,
+    Batch,
+    FamilyFacts,
+    Observed,
+    Runs,
+)
 from jaxbn.kernels._counting._choice import counter_for, gpu_counter, serve
 from jaxbn.kernels._counting._counter import Reduction
 from jaxbn.kernels._counting._in_turn import cleared

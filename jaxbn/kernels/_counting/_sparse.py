@@ -145,7 +145,7 @@ def _shared_passes(batch: Batch) -> list[_SharedPass]:
         if passes and entry.replicate == batch.entries[i - 1].replicate:
             members, states, examples = passes[-1]
             held = len(examples) if len(members) > 1 else 0
-            sizes = int(states.max(initial=0)) + 1, entry.cell_rows
+            sizes = int(states.max(initial=0)) + 1, entry.table_rows
             joint, examples = number_rows([states, cells], sizes, len(cells))
             if len(examples) <= min(_MOST_SHARED_STATES, spare + held):
                 passes[-1] = _SharedPass([*members, i], joint, examples)

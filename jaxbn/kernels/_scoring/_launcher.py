@@ -1,7 +1,7 @@
 """Scoring families: a counter, with the scoring of each batch as its reduction."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
@@ -13,12 +13,11 @@ from jaxbn.kernels._runtime import float64, is_out_of_memory, padded_size, pick
 from jaxbn.kernels._scoring._formula import Formula
 from jaxbn.kernels._scoring._lookup import lookup_for
 from jaxbn.kernels._scoring._neighbours import NeighbourScorer
+from jaxbn.kernels._scoring._priors import PriorProbabilities
 from jaxbn.kernels._scoring._table import scoring
 
 Launched = Iterator[tuple[list[Family], jax.Array]]
 """Each batch's families, with their [families, width, grid] scores on the device."""
-PriorProbabilities = Callable[[Batch], Floats | jax.Array]
-"""Gives [table rows, state columns] a prior's probability of each cell of a batch's table."""
 
 _ADVICE = "to score even one family; free some, or lower memory_budget or max_parents"
 _FEWEST_PICKED, _WORTH_PICKING = 32, 4
@@ -52,7 +51,12 @@ class Launcher:
             self._strengths = np.tile(formula.components, (self.n_variables, 1))
         self._counter = counter_for(rows, grid=self._strengths.shape[1])
         self._lookup = lookup_for(rows, formula)
+        self.has_prior = prior is not None
         self.suits_neighbour_kernel = prior is None and NeighbourScorer.suits(rows, formula)
+
+    def with_prior(self, formula: Formula, prior: PriorProbabilities) -> "Launcher":
+        """A launcher for the same rows and strengths."""
+        return Launcher(self._counter.rows, formula, self._strengths.T[: self.grid], prior)
 
     @property
     def strengths(self) -> Floats:

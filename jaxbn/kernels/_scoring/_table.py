@@ -21,6 +21,7 @@ from jaxbn.kernels._rows import StateColumns
 from jaxbn.kernels._runtime import Device, add_rows, cut, padded_size, pick, put, row_at
 from jaxbn.kernels._scoring._formula import Cells, FamilySizes, Formula
 from jaxbn.kernels._scoring._lookup import Lookup
+from jaxbn.kernels._scoring._priors import Probabilities, state_counts
 
 _MOST_TERMS_AT_A_TIME = 2**16
 """A CPU scores fewer rows of a wide table at a time, so that their terms stay in its cache. With
@@ -48,7 +49,7 @@ class _Operands(NamedTuple):
     run_facts: Any  # [4 x families + 1, _RunFacts]
     family_facts: Any  # as `Batch.facts`
     is_parent: Any  # as `Batch.is_parent`
-    prior_probabilities: Any  # [table rows, state columns], or None
+    prior_probabilities: Probabilities | None
     lookup: Lookup | None
     zeros: tuple[jax.Array, ...]  # to sum into: a CPU copies them faster than it makes them
 
@@ -64,7 +65,7 @@ def scoring(
     batch: Batch,
     formula: Formula,
     strengths: Floats,
-    prior_probabilities: Any = None,
+    prior_probabilities: Probabilities | None = None,
     lookup: Lookup | None = None,
 ) -> Reduction:
     """The reduction to [families, width, grid] scores, laid out as `Scorer.extensions` describes.
@@ -141,9 +142,11 @@ class _TableScorer(NamedTuple):
                 facts.parent_states * columns.n_states,
                 facts.child_states,
                 facts.strengths,
-                None if priors is None else cut(priors, chunk.start, self.chunk_rows),
+                None,
                 None if seen is None else seen.at[chunk.family].get(mode="clip"),
             )
+            if priors is not None:
+                cells = cells._replace(prior_probability=priors.of(cells, chunk.start))
 
             def at_strength(strength: jax.Array) -> Any:
                 return facts.multiplicity * formula.term(cells._replace(strength=strength))
@@ -188,7 +191,7 @@ def _sum_by_family(
         start, sums = state
         stored, runs = cut(table, start, chunk_rows), cut(operands.runs, start, chunk_rows)
         facts = _RunFacts.of(pick(operands.run_facts, runs))
-        counts = pick(stored, np.s_[:, columns.upper]) - pick(stored, np.s_[:, columns.lower])
+        counts = state_counts(stored, columns)
         if not is_looked_up:
             # Fused with the gathers, the arithmetic that follows would not be vectorised.
             counts = lax.optimization_barrier(counts).astype(np.float64)  # type: ignore[no-untyped-call]

@@ -7,6 +7,7 @@ have. A likelihood-equivalent score has a single role. The sums stay on the devi
 the order of `Numbering`, and a family's score is then two look-ups.
 
 Children that were set by intervention in the same rows form a *group*, which has sums of its own.
+With a prior network, each base's joint states are inferred once, for all windows, groups and roles.
 """
 
 import functools
@@ -18,7 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbn.core.internal import Family, Floats, Ints, bits, ranges
+from jaxbn.core.internal import Family, Floats, Ints, bits, joint_states, ranges
 from jaxbn.kernels._counting import MOST_DENSE_CELLS, gpu_counter
 from jaxbn.kernels._rows import CompactColumns, EncodedRows, SplitRows
 from jaxbn.kernels._runtime import (
@@ -34,7 +35,7 @@ from jaxbn.kernels._runtime import (
 from jaxbn.kernels._scoring import FamilySizes, Formula, Launched
 from jaxbn.kernels._subsets import _set_sums
 from jaxbn.kernels._subsets._multisets import Role
-from jaxbn.kernels._subsets._numbering import FEWEST_SLOTS, Numbering, n_sets
+from jaxbn.kernels._subsets._numbering import FEWEST_SLOTS, Numbering, in_order_of_rank, n_sets
 from jaxbn.kernels._subsets._set_sums import WINDOW, SetKernel, Table, Task
 
 _MOST_BASES = 512
@@ -46,9 +47,18 @@ _MOST_TABLE_ROWS = 2**16
 _STATES_PER_ROW = 4
 """With more joint states than this for each row, listing only those that occur is quicker than
 going by sets. A round figure."""
+_MOST_PRIOR_CELLS = 2**19
+"""A prior's probabilities are inferred about so many at a time, which stay in a CPU's cache."""
 _FAMILIES_PER_READ = 64
 """Every read is padded to this round size, so that it is compiled only once."""
 _ADVICE = "to score even one set of variables; free some, or lower max_parents"
+
+
+class _Work(NamedTuple):
+    """Launches that have the same bases."""
+
+    launches: list[tuple[CompactColumns, Task]]
+    members: Ints | None = None  # [bases, size] where a prior is to be inferred for them
 
 
 class _Lookup(NamedTuple):
@@ -68,11 +78,13 @@ class FilledScores:
 
     Args:
         rows: The table.
-        formula: The score, which must not read `Cells.prior_probability`.
+        formula: The score.
         strengths: [variables, grid] each child's equivalent sample sizes, or the components.
         size: The most parents, which is at least 1.
         is_equivalent: Whether a set's terms are the same whichever member is the child.
         replicate: Which of the rows' sets of weights to use, if they have several.
+        prior: For a formula that reads `Cells.prior_probability`. Given `joint_states`, it returns
+            their [padded rows, state columns] probabilities on the device.
     """
 
     def __init__(
@@ -84,7 +96,12 @@ class FilledScores:
         *,
         is_equivalent: bool,
         replicate: int = 0,
+        prior: Callable[[Ints], jax.Array] | None = None,
     ) -> None:
+        self._prior, self._prior_rows = (
+            prior,
+            padded_size(_MOST_PRIOR_CELLS // rows.n_state_columns),
+        )
         self.size, self._rows, self._formula, self._replicate = size, rows, formula, replicate
         self._slots = max(size, FEWEST_SLOTS)
         self._roles: dict[Role, int] = {}
@@ -120,6 +137,14 @@ class FilledScores:
         has_few_roles = len(self._groups) * len(self._roles) <= repeats
         return has_few_roles and self._most_states <= min(most_states, _MOST_TABLE_ROWS)
 
+    @property
+    def n_base_states(self) -> float:
+        """About how many joint states all the bases have."""
+        sizes = self._rows.sizes
+        return sum(
+            math.comb(len(sizes), k) * float(np.mean(sizes)) ** k for k in range(self.size + 1)
+        )
+
     def fill(self) -> Iterator[float]:
         """Compute the sums, and yield the fraction that is done after each launch."""
         rows, n = self._rows, len(self._rows.sizes)
@@ -138,12 +163,14 @@ class FilledScores:
 
         def attempt() -> Iterator[float]:
             sums = put(np.zeros((self._length, len(roles))), rows.device)
-            tasks = list(self._tasks(kernel.bases))
-            launches = overlapped(self._started(kernel, table, tasks), 2 * n_cores())
-            for done, (_, result) in enumerate(launches, 1):
+            plan = self._by_window if self._prior is None else self._by_base
+            work = list(plan(self._bases_per_launch(kernel)))
+            launches = overlapped(self._started(kernel, table, work), 2 * n_cores())
+            for done, (_, results) in enumerate(launches, 1):
                 with float64():
-                    sums = _set_sums.add_to_sets(sums, *result)
-                yield done / len(tasks)
+                    for result in results:
+                        sums = _set_sums.add_to_sets(sums, *result)
+                yield done / len(work)
             lookup = _Lookup(sums.block_until_ready(), numbering, offsets, *facts)
             self._lookup = put(lookup, rows.device)
 
@@ -169,46 +196,86 @@ class FilledScores:
             bases //= 2
             counter.halve()
 
-    def _tasks(self, bases: int) -> Iterator[tuple[CompactColumns, Task]]:
-        """Each launch's window and range of bases."""
-        rows, n = self._rows, len(self._rows.sizes)
-        if rows.uses_cpu_kernel:
-            bases = min(bases, max(16, _MOST_CPU_CASES // rows.padded_rows))
+    def _bases_per_launch(self, kernel: SetKernel) -> int:
+        if not self._rows.uses_cpu_kernel:
+            return kernel.bases
+        return min(kernel.bases, max(16, _MOST_CPU_CASES // self._rows.padded_rows))
+
+    def _windows(self) -> Iterator[tuple[CompactColumns, int, int]]:
+        """Each window, its first column and its first variable. The last is the constant's."""
+        rows = self._rows
         variable, state = ranges(np.array(rows.sizes))
-        spans = [slice(start, start + WINDOW) for start in range(0, len(state), WINDOW)]
-        columns = [(variable[span], state[span]) for span in spans]
-        columns.append((np.array([rows.width - 1]), np.array([0])))
-        most = padded_size(max(len(set(each)) for each, _ in columns), steps_per_doubling=2)
-        for variables, states in columns:
+        starts = range(0, len(state), WINDOW)
+        columns = [(variable[i : i + WINDOW], state[i : i + WINDOW], i) for i in starts]
+        columns.append((np.array([rows.width - 1]), np.array([0]), len(state)))
+        most = padded_size(max(len(set(each)) for each, _, _ in columns), steps_per_doubling=2)
+        for variables, states, start in columns:
             window = put(CompactColumns.of(variables, states, WINDOW, most), rows.device)
-            lowest = min(n, int(variables[0]) + 1)
-            for group, leader in enumerate(self._groups):
-                flag = -1 if leader < 0 else rows.width + leader
-                for size in range(self.size + 1):
-                    # Ranks do not depend on the number of variables, so fewer use the first ranks.
-                    start, total = n_sets(n, size - 1), math.comb(n - lowest, size)
-                    for first in range(0, total, bases):
-                        facts = min(bases, total - first), lowest, flag
-                        yield window, Task(start + first, *facts, group * self._sets_per_group)
+            yield window, start, int(variables[0])
+
+    def _tasks(self, size: int, ranks: range, lowest: int, column: int) -> Iterator[Task]:
+        """Each group's task for the bases of these ranks among the variables from `lowest` on."""
+        # Ranks do not depend on the number of variables, so fewer use the first ranks.
+        first = n_sets(len(self._rows.sizes), size - 1) + ranks.start
+        for group, leader in enumerate(self._groups):
+            flag = -1 if leader < 0 else self._rows.width + leader
+            yield Task(first, len(ranks), lowest, flag, group * self._sets_per_group, column)
+
+    def _by_window(self, bases: int) -> Iterator[_Work]:
+        """Each window with just the bases that lie above its first variable."""
+        n = len(self._rows.sizes)
+        for window, column, variable in self._windows():
+            lowest = min(n, variable + 1)
+            for size in range(self.size + 1):
+                ranks = range(math.comb(n - lowest, size))
+                for first in ranks[::bases]:
+                    tasks = self._tasks(size, ranks[first : first + bases], lowest, column)
+                    yield _Work([(window, task) for task in tasks])
+
+    def _by_base(self, bases: int) -> Iterator[_Work]:
+        """Each range of bases with all its windows, so that the prior is inferred only once."""
+        rows, windows = self._rows, list(self._windows())
+        for size in range(self.size + 1):
+            members = in_order_of_rank(range(1, len(rows.sizes)), size)
+            ends = np.append(0, rows.padded_sizes[members].prod(axis=1).cumsum())
+            first = 0
+            while first < len(members):
+                fitting = int(np.searchsorted(ends, ends[first] + self._prior_rows, "right")) - 1
+                ranks = range(first, min(first + bases, max(fitting, first + 1)))
+                some, first = members[first : ranks.stop], ranks.stop
+                above = some[:, 0].max() if size else rows.width
+                launches = [
+                    (window, task)
+                    for window, column, variable in windows
+                    if variable < above
+                    for task in self._tasks(size, ranks, 1, column)
+                ]
+                yield _Work(launches, some)
 
     def _started(
-        self, kernel: SetKernel, table: Table, tasks: Sequence[tuple[CompactColumns, Task]]
+        self, kernel: SetKernel, table: Table, work: Sequence[_Work]
     ) -> Iterator[tuple[None, Callable[[], Any]]]:
-        program = _set_sums.compiled(self._rows.device.platform)
+        rows = self._rows
+        program = _set_sums.compiled(rows.device.platform)
 
-        def launch(window: CompactColumns, task: Task) -> Any:
+        def launch(each: _Work) -> list[Any]:
+            prior = None
             with float64():
-                return program(kernel, table, window, np.array(task))
+                if self._prior is not None and each.members is not None:
+                    prior = self._prior(joint_states(each.members, np.array(rows.sizes))[0])
+                    if (missing := self._prior_rows - len(prior)) > 0:  # spares a compilation
+                        prior = jnp.pad(prior, [(0, missing), (0, 0)])
+                return [program(kernel, table, w, np.array(t), prior) for w, t in each.launches]
 
-        def finished(window: CompactColumns, task: Task) -> Any:
-            return jax.block_until_ready(launch(window, task))  # type: ignore[no-untyped-call]
+        def finished(each: _Work) -> Any:
+            return jax.block_until_ready(launch(each))  # type: ignore[no-untyped-call]
 
-        for i, task in enumerate(tasks):
+        for i, each in enumerate(work):
             # A CPU needs a thread for each launch. The first runs here, so that one compiles it.
-            if i and self._rows.uses_cpu_kernel:
-                yield None, thread_pool().submit(finished, *task).result
+            if i and rows.uses_cpu_kernel:
+                yield None, thread_pool().submit(finished, each).result
             else:
-                yield None, functools.partial(jax.block_until_ready, launch(*task))
+                yield None, functools.partial(jax.block_until_ready, launch(each))
 
     def launch(self, keys: Sequence[Family]) -> Launched:
         """`Launcher.launch`, for families that have fewer than `size` parents."""

@@ -46,12 +46,14 @@ class Task(NamedTuple):
     lowest: Any
     flag: Any  # the row of the codes that marks the cases to leave out, or -1
     offset: Any  # is added to the number of each set, to give its place among the sums
+    first_column: Any  # of its window, among the state columns
 
 
 class _Bases(NamedTuple):
     members: jax.Array  # [bases, slots + 1] rows of the codes; the last is the flag
     strides: jax.Array  # [bases, slots + 1]
     n_states: jax.Array  # [bases]
+    first_row: jax.Array  # [bases] among the joint states of all, laid end to end
 
 
 class SetKernel(NamedTuple):
@@ -63,8 +65,13 @@ class SetKernel(NamedTuple):
     table_rows: int  # the most joint states of a base
     side_by_side: SideBySide | None  # how a GPU counts
 
-    def __call__(self, table: Table, window: CompactColumns, numbers: Any) -> tuple[Any, Any]:
-        """Each column's place among the sums, and [bases, columns, roles] what it adds there."""
+    def __call__(
+        self, table: Table, window: CompactColumns, numbers: Any, prior: Any = None
+    ) -> tuple[Any, Any]:
+        """Each column's place among the sums, and [bases, columns, roles] what it adds there.
+
+        `prior` is [joint states of the bases, state columns] probabilities, if the term reads any.
+        """
         task, numbering = Task(*numbers), table.numbering
         base = lax.iota(np.int64, self.bases)
         members = numbering.members(task.first + jnp.minimum(base, task.n_bases - 1), self.slots)
@@ -76,12 +83,16 @@ class SetKernel(NamedTuple):
             jnp.hstack([members, flag.clip(0)]).astype(np.int32),
             jnp.hstack([products // sizes, (flag >= 0) * DROPPED]).astype(np.int32),
             products[:, -1].astype(np.int32),
+            (products[:, -1].cumsum() - products[:, -1]).astype(np.int32),
         )
+        if prior is not None:  # a base's last chunk may reach beyond the last row
+            in_window = (task.first_column + np.arange(WINDOW)).clip(max=prior.shape[1] - 1)
+            prior = jnp.pad(pick(prior, np.s_[:, in_window]), [(0, _CHUNK_ROWS), (0, 0)])
         states = (products[:, -1:] * pick(table.sizes, window.variable)).astype(np.float64)
         if self.side_by_side is None:
-            sums = self._in_turn(table, window, bases, states, task.n_bases)
+            sums = self._in_turn(table, window, bases, states, prior, task.n_bases)
         else:
-            sums = self._side_by_side(table, window, bases, states)
+            sums = self._side_by_side(table, window, bases, states, prior)
 
         # The constant variable adds nothing to a base, which serves to count the empty set.
         added = window.variable.astype(np.int64)
@@ -90,27 +101,37 @@ class SetKernel(NamedTuple):
         sets = numbering.numbers([added, *jnp.split(members, self.slots, axis=1)])
         return jnp.where(is_wanted, task.offset + sets, -1), sums.swapaxes(1, 2)
 
-    def _terms(self, roles: jax.Array, counts: jax.Array, states: jax.Array) -> jax.Array:
+    def _terms(self, roles: jax.Array, counts: jax.Array, states: Any, prior: Any) -> jax.Array:
         """[roles, ...] the terms of cells, in sets that have so many joint states."""
 
         def in_role(role: jax.Array) -> jax.Array:
             of_parents, child_states, strength = role
             q = states / jnp.where(of_parents > 0, 1, child_states)
-            terms = self.term(Cells(counts, of_parents > 0, q, child_states, strength, None, None))
+            terms = self.term(Cells(counts, of_parents > 0, q, child_states, strength, prior, None))
             return jnp.broadcast_to(terms, counts.shape)
 
         return jax.vmap(in_role)(roles)
 
+    def _at_zero(self, roles: jax.Array, states: Any, prior: Any) -> jax.Array:
+        """The terms of empty cells. One that reads the prior is 0 there, whatever it reads."""
+        return self._terms(roles, jnp.zeros_like(states), states, None if prior is None else 1.0)
+
     def _in_turn(
-        self, table: Table, window: CompactColumns, bases: _Bases, states: Any, n_bases: Any
+        self,
+        table: Table,
+        window: CompactColumns,
+        bases: _Bases,
+        states: Any,
+        prior: Any,
+        n_bases: Any,
     ) -> jax.Array:
         """[bases, roles, columns] the sums on a CPU, which counts one base after another."""
         one_hot = jnp.where(window.is_hot(table.codes), table.weights[:, None], 0)
-        at_zero = self._terms(table.roles, jnp.zeros_like(states), states).swapaxes(0, 1)
+        at_zero = self._at_zero(table.roles, states, prior).swapaxes(0, 1)
 
         def add_base(i: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
             counts, sums = state
-            members, strides, n_states = (row_at(each, i) for each in bases)
+            members, strides, n_states, first_row = (row_at(each, i) for each in bases)
             steps = (
                 row_at(table.codes, members[slot]).astype(np.int32) * strides[slot]
                 for slot in range(self.slots + 1)
@@ -121,7 +142,9 @@ class SetKernel(NamedTuple):
 
             def add_chunk(chunk: jax.Array, totals: jax.Array) -> jax.Array:
                 cells = cut(counts.ravel(), chunk * len(own_states), len(own_states))
-                terms = self._terms(table.roles, cells.astype(np.float64), own_states)
+                start = first_row + chunk * _CHUNK_ROWS
+                own_prior = None if prior is None else cut(prior, start, _CHUNK_ROWS).ravel()
+                terms = self._terms(table.roles, cells.astype(np.float64), own_states, own_prior)
                 return totals + jnp.where(cells > 0, terms - own_zero, 0)
 
             n_chunks = (n_states + _CHUNK_ROWS - 1) // _CHUNK_ROWS
@@ -134,7 +157,7 @@ class SetKernel(NamedTuple):
         return sums
 
     def _side_by_side(
-        self, table: Table, window: CompactColumns, bases: _Bases, states: jax.Array
+        self, table: Table, window: CompactColumns, bases: _Bases, states: jax.Array, prior: Any
     ) -> jax.Array:
         """The same sums on a GPU, where every base has a table of the largest size."""
         assert self.side_by_side is not None
@@ -143,8 +166,10 @@ class SetKernel(NamedTuple):
         keying = FamilyKeys(bases.members, bases.strides, first_rows, None, first_rows * 0)
         counts = self.side_by_side(rows, keying).reshape(self.bases, self.table_rows, WINDOW)
         states = states[:, None]
-        terms = self._terms(table.roles, counts.astype(np.float64), states)
-        at_zero = self._terms(table.roles, jnp.zeros_like(states), states)
+        if prior is not None:
+            prior = prior.at[bases.first_row[:, None] + np.arange(self.table_rows)].get(mode="clip")
+        terms = self._terms(table.roles, counts.astype(np.float64), states, prior)
+        at_zero = self._at_zero(table.roles, states, prior)
         return jnp.where(counts > 0, terms - at_zero, 0).sum(axis=2).swapaxes(0, 1)
 
 

@@ -28,11 +28,10 @@ from jaxbn.core.internal import (
     table_shape,
 )
 from jaxbn.io.internal import TableLike
-from jaxbn.learning._counts import weights_for
 from jaxbn.learning._incomplete._bound_collapse_formulas import Tally, bounds, collapse
 from jaxbn.learning._options import Pattern, make_score, structure_and_table
 from jaxbn.scores import Score
-from jaxbn.scores.internal import families_of
+from jaxbn.scores.internal import families_of, weights_for
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -37,15 +37,15 @@ from jaxbn.learning._options._named import make_score, make_search
 from jaxbn.learning._options._reading import TABLE_OPTIONS, prior_domain, read_for
 from jaxbn.scores import Score
 from jaxbn.scores.internal import SCORES
-from jaxbn.search import Run, Search, SearchResult, SearchSpace
+from jaxbn.search import Search, SearchResult, SearchSpace
 from jaxbn.search.internal import (
     SEARCHES,
     START_NAMES,
     RunOptions,
+    Stages,
     StartingSearch,
-    Steps,
-    StopReason,
     directed_like,
+    drive_stages,
 )
 from jaxbn.temporal.internal import Sequences
 
@@ -276,17 +276,15 @@ class Recipe(RunOptions, IncompleteOptions):
         limit = self.constraints.max_parents
         return self.score.scorer(table, max_parents=limit, engine=self.engine)
 
-    def begin(self, scorer: Scorer) -> tuple[Run, Steps[StopReason]]:
+    def begin(self, scorer: Scorer) -> Stages:
         """The search on this scorer, not yet advanced, so that it can share launches."""
         if self.timing is not None:
             raise _no_use_for_time()
-        return self.search._begin(scorer, self)
+        return self.search._stages(scorer, self)
 
     def run(self, scorer: Scorer) -> SearchResult:
         """The search on this scorer, run to its end."""
-        run, steps = self.begin(scorer)
-        with scorer._only(run.space.allowed):
-            return run.drive(steps, self.search.name)
+        return drive_stages(self.begin(scorer), self.search.name)
 
 
 def _no_use_for_time(user: str = "this") -> InputError:

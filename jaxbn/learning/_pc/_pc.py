@@ -19,7 +19,7 @@ import numpy as np
 
 from jaxbn._deferred import kernels
 from jaxbn.continuous.internal import MixedScorer
-from jaxbn.core import Dag, InputError, Pdag
+from jaxbn.core import InputError, Pdag
 from jaxbn.core.internal import (
     Count,
     Family,
@@ -30,11 +30,9 @@ from jaxbn.core.internal import (
     stoppable,
     takes,
 )
-from jaxbn.learning._counts import family_counts
 from jaxbn.learning._pc._orientation import Orientation
 from jaxbn.learning._pc._skeleton import Skeleton, Tester
 from jaxbn.scores import ScoreCache
-from jaxbn.scores.internal import families_of
 from jaxbn.search import Run, Search, SearchResult, register
 from jaxbn.search.internal import RunOptions, Steps, StopReason, run_search
 
@@ -68,7 +66,7 @@ class Pc(Search):
     max_conditioning: Count | None = None
     degrees_of_freedom: Freedom = "adjusted"
 
-    _shares_launches = False
+    _shares_launches = _may_use_estimates = False
 
     def steps(self, run: Run) -> Steps[StopReason]:
         tester: Tester
@@ -116,25 +114,15 @@ def steps_with_tests(run: Run, test: Tester, significance: float, most: int) -> 
     if reason != "finished" and isinstance(scorer, ScoreCache):
         sizes = scorer.data.domain.select(scorer.names).sizes.tolist()
         graph.limit_tables(sizes, _CELLS_WHEN_STOPPED // run.n, run.space.required)
-        log_score = _log_score(run.space.dag(graph.dag), scorer)
+        # On a wide table the cache would spend far longer on the families' extensions.
+        log_score = math.fsum(scorer._counted_on_host(list(enumerate(graph.dag))))
     else:
-        log_score = math.fsum((yield list(enumerate(graph.dag))).diagonal())
+        yield []
+        log_score = math.fsum(scorer._family_scores(list(enumerate(graph.dag))))
     arcs, edges = (named_arcs(scorer.names, each) for each in (graph.parents, graph.neighbours))
     run.pdag = Pdag(scorer.variables, arcs, edges)
     run.visit(log_score, graph.dag)
     return reason
-
-
-def _log_score(dag: Dag, cache: ScoreCache) -> float:
-    """One structure's score. On a wide table the cache would spend far longer on its extensions."""
-    score, data = cache.score, cache.data
-    counted = families_of(dag, family_counts(dag, data))
-    priors = score._exponents(data.domain, counted)
-    families = [each._replace(exponents=x) for each, x in zip(counted, priors, strict=True)]
-    device = cache._engine.device
-    total = math.fsum(score._score_counts(data.domain, families, data.n_cases, device))
-    prior = score._log_structure_prior(cache.names)
-    return total if prior is None else total + prior.of_structure(dag)
 
 
 def _thin(run: Run, skeleton: Skeleton, test: Tester, most: int) -> StopReason:

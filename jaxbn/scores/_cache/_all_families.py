@@ -6,16 +6,17 @@ n 2^(n-1) families but only 2^n sets. So each set is counted once, as Silander a
 do, and its terms are summed once for each distinct *use*: as the parents or as the whole family,
 for a child with so many states, this N' and these interventions.
 
-Reading the families through the cache is quicker when few are wanted. `CacheReader` estimates the
-time of both routes and takes the shorter. The estimates use rough costs on a CPU, in seconds. A
-poor estimate costs time, and never changes a score.
+Reading the families through the cache is quicker when few are wanted. With a prior network a term
+depends on its cell, so the route by sets is the cache's own fill. `CacheReader` estimates the time
+of each route and takes the shortest. The estimates use rough costs on a CPU, in seconds. A poor
+estimate costs time, and never changes a score.
 """
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,7 +28,7 @@ from jaxbn.core.internal import BulkReader, Family, Floats, Ints, Reading, Subse
 from jaxbn.scores._base import DecomposableScore
 
 if TYPE_CHECKING:
-    from jaxbn.kernels import EncodedRows
+    from jaxbn.kernels import EncodedRows, FilledScores
 
 _MOST_THREADS = 4  # more would only wait for the interpreter
 _WORTH_A_COMPILATION = 0.5  # seconds, roughly what the route by sets takes to compile
@@ -39,6 +40,14 @@ class _Use(NamedTuple):
     child: int | None  # only where the sum depends on which member of the set is the child
 
 
+class Fill(NamedTuple):
+    """The cache's fill by sets."""
+
+    size: int  # it holds the scores of up to so many parents already
+    plan: Callable[[int], FilledScores | None]
+    run: Callable[[FilledScores], Iterator[float]]
+
+
 class CacheReader(BulkReader):
     """Reads through the cache, or counts every set where that is quicker."""
 
@@ -48,11 +57,11 @@ class CacheReader(BulkReader):
         data: Dataset,
         score: DecomposableScore,
         rows: EncodedRows,
-        filled_size: int,
+        fill: Fill,
     ) -> None:
-        """The cache holds the scores of up to `filled_size` parents already."""
         super().__init__(extensions)
-        self._filled_size = filled_size
+        joint = score._joint(rows.domain)
+        self._fill, self._per_prior_state = fill, 0.0 if joint is None else joint.seconds_per_state
         self._score, self._formula, self._device = score, score._formula(), rows.device
         self._has_own_exponents = score._prior_probabilities(rows) is not None
         self._names = sorted(data.variables)
@@ -78,13 +87,29 @@ class CacheReader(BulkReader):
                 self._uses[-1].append((as_cells, as_parents))
 
     def seconds(self, wanted: Sequence[Subsets]) -> float:
-        return min(self._seconds_by_families(wanted), self._seconds_by_sets(wanted))
+        return self._quickest(wanted)[0]
 
     def read(self, wanted: Sequence[Subsets]) -> Reading:
-        by_sets = self._seconds_by_sets(wanted) < self._seconds_by_families(wanted)
-        return self.read_by_sets(wanted) if by_sets else super().read(wanted)
+        return self._quickest(wanted)[1](wanted)
 
-    def _seconds_by_families(self, wanted: Sequence[Subsets]) -> float:
+    def _quickest(
+        self, wanted: Sequence[Subsets]
+    ) -> tuple[float, Callable[[Sequence[Subsets]], Reading]]:
+        routes = [
+            (self._seconds_by_families(wanted, self._fill.size), super().read),
+            (self._seconds_by_sets(wanted), self.read_by_sets),
+        ]
+        if self._per_prior_state and (filled := self._fill.plan(self._sets(wanted).most - 1)):
+            seconds = filled.n_base_states * (self._per_prior_state + 10e-9 * sum(self._sizes))
+            seconds += _WORTH_A_COMPILATION + self._seconds_by_families(wanted, filled.size)
+            routes.append((seconds, functools.partial(self._read_after, filled)))
+        return min(routes, key=lambda route: route[0])
+
+    def _read_after(self, filled: FilledScores, wanted: Sequence[Subsets]) -> Reading:
+        yield from self._fill.run(filled)
+        return (yield from super().read(wanted))
+
+    def _seconds_by_families(self, wanted: Sequence[Subsets], filled_size: int) -> float:
         rows, columns = len(self._data), sum(self._sizes)
         typical_states = math.prod(self._sizes) ** (1 / len(self._sizes))
         per_cell = 100e-9 if self._has_own_exponents else 5e-9
@@ -92,8 +117,8 @@ class CacheReader(BulkReader):
         for sets in (each.extended() for each in wanted):
             members = sets.required.bit_count() + min(sets.most, sets.optional.bit_count()) + 1
             cells = min(typical_states**members, rows)
-            counting = columns * (0.05e-9 * rows + per_cell * cells)
-            seconds += sets.size * (20e-6 + counting * (members > self._filled_size))
+            counting = columns * (0.05e-9 * rows + per_cell * cells) + self._per_prior_state * cells
+            seconds += sets.size * (20e-6 + counting * (members > filled_size))
         return seconds
 
     def _seconds_by_sets(self, wanted: Sequence[Subsets]) -> float:

@@ -12,7 +12,7 @@ import collections
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -20,22 +20,25 @@ import numpy as np
 from jaxbn._deferred import kernels
 from jaxbn.core import Dataset, InputError, Scorer, TooLargeError
 from jaxbn.core.internal import (
+    QUICK_SECONDS,
     BulkReader,
     Engine,
     Family,
     Floats,
     NeighbourReader,
+    bits,
     check_integer,
     progress_bar,
 )
 from jaxbn.io.internal import TableLike, as_dataset
 from jaxbn.scores._base import SCORES, DecomposableScore
-from jaxbn.scores._cache._all_families import CacheReader
+from jaxbn.scores._cache._all_families import CacheReader, Fill
 from jaxbn.scores._cache._local_scores import FAMILIES_PER_READ, by_names, read_by_families
 from jaxbn.scores._cache._neighbours import CacheNeighbourReader
 from jaxbn.scores._cache._sources import Source, encode, grid_sources, replicate_sources
-from jaxbn.scores._cache._store import INDEX_BYTES_PER_FAMILY, Read, Store, read_all
-from jaxbn.scores._oversize import oversize_advice
+from jaxbn.scores._cache._store import INDEX_BYTES_PER_FAMILY, Read, Store, Variant, read_all
+from jaxbn.scores._given_counts import FamilyCounts, count_family
+from jaxbn.scores._oversize import MOST_CELLS, oversize_advice, oversize_penalty
 
 if TYPE_CHECKING:
     from jaxbn.kernels import EncodedRows, FilledScores
@@ -81,7 +84,7 @@ class ScoreCache(Scorer):
             engine = Engine(device=device, memory_budget=memory_budget, row_budget=row_budget)
             [data] = grid_sources(as_dataset(data), [score], engine)
         self._data, self._rows, self._engine, self._store, self._variant, self._prior = data
-        self.variables = self._data.variables
+        self.variables, self._joint = self._data.variables, score._joint(self._rows.domain)
         self.kappa = score._for_variables(len(self.variables)).kappa
         self.prior_structure = score._prior_structure
         is_observed = self._data.intervened is None
@@ -143,7 +146,7 @@ class ScoreCache(Scorer):
     def _extensions_together(
         cls, requests: Sequence[tuple[Self, Sequence[Family]]]
     ) -> list[Floats]:
-        stand_ins = [(cache, cache._stand_ins(families)) for cache, families in requests]
+        stand_ins = [(cache, cache._to_read(families)) for cache, families in requests]
         blocks = _read_together(stand_ins)
         for (cache, families), (_, read), block in zip(requests, stand_ins, blocks, strict=True):
             if cache.max_parents is not None:
@@ -154,7 +157,7 @@ class ScoreCache(Scorer):
     def _expect(cls, requests: Sequence[tuple[Self, Sequence[Family]]]) -> None:
         keys: dict[Store, list[Family]] = collections.defaultdict(list)
         for cache, families in requests:
-            keys[cache._store] += cache._store.keys(cache._stand_ins(families), cache._variant)
+            keys[cache._store] += cache._store.keys(cache._to_read(families), cache._variant)
         for store, each in keys.items():
             store.start(each)
 
@@ -174,7 +177,8 @@ class ScoreCache(Scorer):
             return super()._bulk_reader()
         filled = self._store.filled(self._variant, 1)
         size = -1 if filled is None else filled.size
-        return CacheReader(self.extensions, self.data, self._score, self._rows, size)
+        fill = Fill(size, self._planned_fill, self._filling)
+        return CacheReader(self.extensions, self.data, self._score, self._rows, fill)
 
     @property
     def _experiments(self) -> Dataset | None:
@@ -190,7 +194,7 @@ class ScoreCache(Scorer):
         """The encoded rows with this cache's weights alone, for tests of independence."""
         return self._rows if self._rows.replicates is None else encode(self.data, self._engine)
 
-    def _stand_ins(self, families: Sequence[Family]) -> Sequence[Family]:
+    def _to_read(self, families: Sequence[Family]) -> Sequence[Family]:
         """The families to read from the store in place of these.
 
         A family at `max_parents` needs only its own score. That is an extension of the family
@@ -202,7 +206,72 @@ class ScoreCache(Scorer):
         return [(c, mask & mask - 1 if mask.bit_count() >= limit else mask) for c, mask in families]
 
     def _read(self, families: Sequence[Family]) -> Floats:
+        """`extensions`, whatever `max_parents` is."""
         return _read_together([(self, families)])[0]
+
+    def _family_scores(self, families: Sequence[Family]) -> Floats:
+        if self._counts_on_host(families):
+            return self._counted_on_host(families)
+        return self._read(families)[range(len(families)), [child for child, _ in families]]
+
+    def _counts_on_host(self, families: Sequence[Family]) -> bool:
+        """Whether the prior network makes extensions too costly, and the tables can be listed."""
+        if self._joint is None or self._joint.seconds_per_structure <= QUICK_SECONDS:
+            return False
+        cells = (math.prod(self._rows.sizes[j] for j in bits(m | 1 << c)) for c, m in families)
+        return self._rows.peers is None and 0 < max(cells, default=0) <= MOST_CELLS
+
+    def _counted_on_host(self, families: Sequence[Family]) -> Floats:
+        """`_family_scores`, from each family's own table of counts."""
+        data, named = self.data, [*map(self._named, families)]
+        counted = [FamilyCounts(v, others, count_family(data, v, others)) for *others, v in named]
+        domain, device = self._rows.domain, self._engine.device
+        scores = self._score._score_counts(domain, counted, data.n_cases, device)
+        return scores if self._prior is None else scores + self._prior.of_families(families)
+
+    def _named(self, family: Family) -> list[str]:
+        """The parents, and then the child."""
+        return [self.names[j] for j in (*bits(family[1]), family[0])]
+
+    def _is_quick(self, family: Family) -> bool:
+        return self._joint is None or self._joint.is_quick(self._named(family))
+
+    def _is_approximate(self, parents: Sequence[int]) -> bool:
+        if self._joint is None:
+            return False
+        families = list(enumerate(parents))
+        if not self._counts_on_host(families):
+            return self._joint.is_too_dense
+        return any(frozenset(self._named(each)) in self._joint.estimated for each in families)
+
+    def _without_prior_tables(self) -> Scorer | None:
+        if self._joint is None:
+            return None
+        score, rows = SCORES.find("auto")(), self._rows
+        strengths = score._strengths(self.names)[None]
+        store = self._store.stand_in(
+            "arcs", lambda: kernels.Launcher(rows, score._formula(), strengths, None)
+        )
+        return self._stand_in(score, store, self._variant._replace(grid_point=0))
+
+    def _estimate(self, seconds: float) -> Scorer | None:
+        joint, exact = self._joint, self._store.launcher
+        if joint is None or joint.seconds_per_structure <= seconds:
+            return None
+        # A sample says little about a vast table, which could then not be scored exactly.
+        formula = self._score._formula()._replace(penalty=oversize_penalty)
+        store = self._store.stand_in(
+            "sample", lambda: exact.with_prior(formula, joint.sampled(self._rows))
+        )
+        return self._stand_in(self._score, store, self._variant)
+
+    def _stand_in(self, score: DecomposableScore, store: Store, variant: Variant) -> ScoreCache:
+        """A cache on the same rows, with the same structure prior."""
+        source = Source(self._data, self._rows, self._engine, store, variant, self._prior)
+        cache = ScoreCache(source, score, max_parents=self.max_parents)
+        cache.kappa, cache.prior_structure = self.kappa, self.prior_structure
+        cache._joint, cache._is_stand_in = None, True
+        return cache
 
     def fill(self, max_parents: int | None = None, *, progress: bool | None = None) -> None:
         """Score every parent set up to a size, so that later searches compute nothing.
@@ -262,29 +331,37 @@ class ScoreCache(Scorer):
 
     def _fill_by_sets(self, size: int, progress: bool | None) -> FilledScores | None:
         """Score each set of variables once, on the device. Returns None where that cannot be."""
-        store, score, size = self._store, self._score, max(1, size)
-        if (filled := store.filled(self._variant, size)) is not None:
+        if (filled := self._store.filled(self._variant, max(1, size))) is not None:
             return filled
-        if score._prior_probabilities(self._rows) is not None:
-            return None  # a cell's term then depends on which cell it is
-        filled = kernels.FilledScores(
-            self._rows,
-            score._formula(),
-            store.launcher.strengths,
-            size,
-            is_equivalent=score._sums_by_set,
-            replicate=self._variant.replicate,
-        )
-        if not filled.is_suitable or filled.nbytes > store.budget:
+        if (filled := self._planned_fill(size)) is None:
             return None
         with progress_bar("scoring", unit="sets", total=filled.n_sets, show=progress) as bar:
             shown = 0
-            for fraction in filled.fill():
+            for fraction in self._filling(filled):
                 done = max(shown, round(fraction * filled.n_sets))
                 bar.update(done - shown)
                 shown = done
-        store.keep_filled(self._variant, filled)
         return filled
+
+    def _planned_fill(self, size: int) -> FilledScores | None:
+        """A fill by sets that has not begun, if one is possible."""
+        store, score, rows, joint = self._store, self._score, self._rows, self._joint
+        if store.launcher.has_prior and (joint is None or joint.is_too_dense):
+            return None
+        filled = kernels.FilledScores(
+            rows,
+            score._formula(),
+            store.launcher.strengths,
+            max(1, size),
+            is_equivalent=score._sums_by_set,
+            replicate=self._variant.replicate,
+            prior=None if joint is None else functools.partial(joint.extended, rows),
+        )
+        return filled if filled.is_suitable and filled.nbytes <= store.budget else None
+
+    def _filling(self, filled: FilledScores) -> Iterator[float]:
+        yield from filled.fill()
+        self._store.keep_filled(self._variant, filled)
 
     def _check_families_fit(self, limit: int) -> int:
         """Count the families whose extensions are all sets up to a size, if their scores fit."""

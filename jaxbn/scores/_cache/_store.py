@@ -13,7 +13,8 @@ from __future__ import annotations
 import collections
 import itertools
 import threading
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -54,9 +55,17 @@ class Store:
         self._filled: dict[int, FilledScores] = {}  # by replicate
         self._unchecked: set[int] = set()  # pages that were started, and may yet fail
         self._lock = threading.Lock()
+        self._stand_ins: weakref.WeakValueDictionary[str, Store] = weakref.WeakValueDictionary()
 
     def __len__(self) -> int:
         return len(self._slots)
+
+    def stand_in(self, name: str, launcher: Callable[[], Launcher]) -> Store:
+        """A second store on the same rows, which the caches of this one share while they use it."""
+        store = self._stand_ins.get(name)
+        if store is None:
+            store = self._stand_ins[name] = Store(launcher(), self.budget // 2)
+        return store
 
     def keys(self, families: Sequence[Family], variant: Variant) -> Sequence[Family]:
         """The families as a launcher takes them: each replicate has its own range of children."""

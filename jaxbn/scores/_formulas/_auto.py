@@ -16,9 +16,8 @@ EM, `update` and the intervals treat it as they treat any other Dirichlet score.
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -33,13 +32,13 @@ from jaxbn.scores._base import SCORES, ArcWeights, Centre, Kappa
 from jaxbn.scores._formulas._bde import BDe
 from jaxbn.scores._formulas._bge import BGe, gaussian_prior, in_transforms_of
 from jaxbn.scores._formulas._dirichlet import constant_term, supplied_term
-from jaxbn.scores._formulas._prior_network import SMALLEST_PROBABILITY, PriorJoint, in_states_of
 from jaxbn.scores._formulas._score import Score, register
 from jaxbn.scores._given_counts import FamilyCounts
-from jaxbn.scores._oversize import MOST_CELLS
+from jaxbn.scores._oversize import oversize_penalty
+from jaxbn.scores._prior_network import SMALLEST_PROBABILITY, PriorJoints, in_states_of
 
 if TYPE_CHECKING:
-    from jaxbn.kernels import Cells, EncodedRows, FamilySizes, Formula, PriorProbabilities
+    from jaxbn.kernels import Cells, Formula
 
 EXPONENTS = (0.004, 0.02, 0.1, 0.5, 2.5)
 """The exponent of every cell, in each component that needs no prior network.
@@ -51,32 +50,12 @@ SAMPLE_SIZES = (4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0, 16384.0)
 """The N' of each component that follows a prior network. All exceed `EXPONENTS`, and
 `_with_prior_term` tells the two kinds apart by that. They are powers of 4, not tuned."""
 
-_COST_FOR_EACH_CASE = 20
-"""In nats. No parents can gain more than ln r for each case, and r is far below e^20."""
-
 
 def _with_prior_term(cells: Cells) -> jax.Array:
     assert cells.prior_probability is not None
     in_sum = jnp.where(cells.of_parents, cells.child_states, 1)
     share = jnp.where(cells.strength < SAMPLE_SIZES[0], in_sum, cells.prior_probability)
     return supplied_term(cells._replace(prior_probability=share))
-
-
-def oversize_penalty(family: FamilySizes) -> Any:
-    """0 for a table within its share of `MOST_CELLS`, and else more than its parents could gain.
-
-    The cost is finite and grows with the table, so that required arcs can still be scored, and a
-    search that starts above the limit is led back. It is a difference between the family's set and
-    its parents' set, which keeps a likelihood-equivalent score equivalent.
-    """
-    xp = family.parent_states.__array_namespace__()
-
-    def of_set(states: Any) -> Any:
-        excess = states * family.n_variables / MOST_CELLS
-        return xp.where(excess > 1, (1 + xp.log(excess)) ** 2, 0)
-
-    growth = of_set(family.parent_states * family.child_states) - of_set(family.parent_states)
-    return _COST_FOR_EACH_CASE * (family.n_cases + 1) * growth
 
 
 class Belief(NamedTuple):
@@ -124,7 +103,8 @@ class Auto(Score):
         self.prior = None if prior is None else as_network(prior)
         centre = self.prior if structure_prior is None else structure_prior
         super().__init__(kappa=kappa, structure_prior=centre, arc_weights=arc_weights)
-        self._joints: dict[Domain, PriorJoint] = {}
+        if self.prior is not None:
+            self._joints = PriorJoints(self.prior)
 
     @property
     def prior_network(self) -> Network | None:
@@ -208,9 +188,6 @@ class Auto(Score):
             settings["structure_prior"] = "empty"
         return {name: value for name, value in settings.items() if value is not None}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_joints": {}}  # they hold arrays on this process's device
-
     def _table(self, data: Dataset) -> Dataset:
         if isinstance(data, MixedDataset) or isinstance(self.prior, MixedNetwork):
             return (
@@ -218,31 +195,17 @@ class Auto(Score):
             )
         return data if self.prior is None else in_states_of(self.prior, data)
 
-    def _joint(self, domain: Domain) -> PriorJoint:
-        assert self.prior is not None
-        if domain not in self._joints:
-            self._joints[domain] = PriorJoint(self.prior, domain, 0.0)
-        return self._joints[domain]
-
     def _prior_joints(
         self, domain: Domain, families: Sequence[FamilyCounts]
     ) -> list[Floats] | None:
         """The prior network's probability of each family's cells, kept above 0 as in the kernel."""
-        if self.prior is None:
+        if (prior := self._joint(domain)) is None:
             return None
-        joints = self._joint(domain).marginals([(*each.parents, each.child) for each in families])
+        joints = prior.marginals([(*each.parents, each.child) for each in families])
         return [
             np.maximum(joint, SMALLEST_PROBABILITY).reshape(each.counts.shape)
             for joint, each in zip(joints, families, strict=True)
         ]
-
-    def _prior_probabilities(self, rows: EncodedRows) -> PriorProbabilities | None:
-        if self.prior is None:
-            return None
-        return functools.partial(self._joint(rows.domain).probabilities, rows)
-
-    def _prior_key(self) -> Hashable:
-        return id(self.prior)
 
 
 def _log_likelihoods(families: Sequence[FamilyCounts], joints: list[Floats] | None) -> Floats:

@@ -7,10 +7,9 @@ takes the uniform distribution. BDe takes a prior network's, which `_prior_netwo
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,12 +26,9 @@ from jaxbn.scores._formulas._dirichlet import (
     spread_term,
     supplied_term,
 )
-from jaxbn.scores._formulas._prior_network import PriorJoint, in_states_of
 from jaxbn.scores._formulas._score import register
 from jaxbn.scores._given_counts import FamilyCounts
-
-if TYPE_CHECKING:
-    from jaxbn.kernels import EncodedRows, PriorProbabilities
+from jaxbn.scores._prior_network import PriorJoints, in_states_of
 
 Ess = float | Mapping[str, float] | Literal["auto"]
 
@@ -98,7 +94,8 @@ class BDe(DirichletScore):
             structure_prior=self.prior if structure_prior is None else structure_prior,
             arc_weights=arc_weights,
         )
-        self._joints: dict[Domain, PriorJoint] = {}
+        if self.prior is not None:
+            self._joints = PriorJoints(self.prior, self.uniform_mix)
 
     def _default_kappa(self, ess: Ess) -> float:
         if not self._kappa_follows_ess or isinstance(ess, str):
@@ -132,20 +129,13 @@ class BDe(DirichletScore):
     def _exponents(self, domain: Domain, families: Sequence[FamilyCounts]) -> list[Floats]:
         strengths = self._strengths(domain.variables)
         keys = [(strengths[domain.index(each.child)], each.counts.shape) for each in families]
-        if self.prior is None:  # families of one shape share an array, as there may be many
+        if (
+            joint := self._joint(domain)
+        ) is None:  # families of one shape share an array, as there may be many
             flat = {(ess, s): np.full(s, ess * (1 / math.prod(s))) for ess, s in set(keys)}
             return [flat[key] for key in keys]
-        joints = self._joint(domain).marginals([(*each.parents, each.child) for each in families])
+        joints = joint.marginals([(*each.parents, each.child) for each in families])
         return [ess * p.reshape(shape) for (ess, shape), p in zip(keys, joints, strict=True)]
-
-    def _joint(self, domain: Domain) -> PriorJoint:
-        assert self.prior is not None
-        if domain not in self._joints:
-            self._joints[domain] = PriorJoint(self.prior, domain, self.uniform_mix)
-        return self._joints[domain]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_joints": {}}  # they hold arrays on this process's device
 
     def _settings(self) -> dict[str, Any]:
         settings = super()._settings()
@@ -165,8 +155,8 @@ class BDe(DirichletScore):
         return data if self.prior is None else in_states_of(self.prior, data)
 
     def _check_cases(self, data: Dataset) -> None:
-        if self.prior is not None:
-            self._joint(data.domain).check_possible(data)
+        if joint := self._joint(data.domain):
+            joint.check_possible(data)
 
     def _formula(self) -> kernels.Formula:
         return kernels.Formula(spread_term if self.prior is None else supplied_term)
@@ -184,14 +174,6 @@ class BDe(DirichletScore):
         if absent:
             raise InputError(f"ess gives no equivalent sample size for {listed(absent)}")
         return np.array([self.ess[name] for name in names])
-
-    def _prior_probabilities(self, rows: EncodedRows) -> PriorProbabilities | None:
-        if self.prior is None:
-            return None
-        return functools.partial(self._joint(rows.domain).probabilities, rows)
-
-    def _prior_key(self) -> Hashable:
-        return id(self.prior), self.uniform_mix
 
 
 def _checked_ess(ess: object) -> Ess:

@@ -136,7 +136,7 @@ class BD(DirichletScore):
     def _prior_key(self) -> Hashable:
         return id(self._function)
 
-    def _called_exponents(self, rows: EncodedRows, batch: Batch) -> Floats:
+    def _called_exponents(self, rows: EncodedRows, batch: Batch) -> kernels.GivenProbabilities:
         names = rows.domain.variables
         first_column = [0, *itertools.accumulate(rows.sizes)]
         exponents = np.ones((batch.shape.table_rows, rows.n_state_columns))
@@ -155,7 +155,7 @@ class BD(DirichletScore):
                 table = np.concatenate([table, table.sum(axis=-2, keepdims=True)], axis=-2)
                 columns = slice(first_column[added], first_column[added] + table.shape[-1])
                 exponents[counted[ours], columns] = table[index]
-        return exponents
+        return kernels.GivenProbabilities(exponents)
 
 
 @register("k2")

@@ -16,10 +16,11 @@ from typing import TYPE_CHECKING, Any
 
 from jaxbn.core import Domain
 from jaxbn.core.internal import Floats
-from jaxbn.scores._formulas._auto import Auto, oversize_penalty
+from jaxbn.scores._formulas._auto import Auto
 from jaxbn.scores._formulas._information import PenalisedLikelihood
 from jaxbn.scores._formulas._score import register
 from jaxbn.scores._given_counts import FamilyCounts
+from jaxbn.scores._oversize import oversize_penalty
 
 if TYPE_CHECKING:
     from jaxbn.kernels import FamilySizes

@@ -58,12 +58,19 @@ class SearchResult(Displayable):
         stop_reason: "optimal", "local_maximum", "converged" (by the search's own rule), "finished"
             (all its steps), "time_limit" or "interrupted".
         seconds: How long the search took.
+        approximate: Whether the log scores are estimates, because the prior network, or a
+            candidate of structural EM, was too dense for exact inference.
+        sampled_prior: Whether the search was steered by a sample of the prior network, because
+            exact exponents for every candidate would have taken too long. The log scores are
+            still exact.
     """
 
     top: tuple[ScoredDag, ...]
     trace: tuple[TracePoint, ...]
     stop_reason: StopReason
     seconds: float
+    approximate: bool = False
+    sampled_prior: bool = False
     _pdag: Pdag | None = None
 
     @property

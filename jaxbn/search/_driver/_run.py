@@ -6,6 +6,7 @@ scorer itself, the requests of several chains (`lockstep`) or of several searche
 can be joined into one launch of the scoring kernel.
 """
 
+import contextlib
 import itertools
 import math
 import time
@@ -103,6 +104,7 @@ class Run:
         self.findings: Any = None  # what a finished search leaves for a `Guide`
         self.look_ahead = True  # turned off when other searches fill the launches
         self.keeps_links = False  # set where the steps go through `with_links`
+        self.sampled_prior = False
         self.pdag: Pdag | None = None  # set by a search, such as PC, that finds one
         self._trace: list[TracePoint] = []
         self._trace_stride = 1
@@ -125,6 +127,11 @@ class Run:
     def set_clock(self, seconds: float) -> None:
         """Let the clock read so many seconds now."""
         self._started = time.perf_counter() - seconds
+
+    def continue_from(self, seconds: float) -> None:
+        """Count the time of earlier stages as this run's own."""
+        self.spent = seconds
+        self.set_clock(seconds)
 
     def check_time(self) -> None:
         """End the search if its time is up and it has visited a structure.
@@ -174,6 +181,13 @@ class Run:
             )
         return block
 
+    def answer(self, steps: Steps[object]) -> None:
+        """Take some steps to their end, outside any driver."""
+        with contextlib.suppress(StopIteration):
+            request = next(steps)
+            while True:
+                request = steps.send(self.read(request))
+
     def drive(self, search: Steps[StopReason], label: str) -> SearchResult:
         """Run a search to its end, to the time limit or to Ctrl-C."""
         if self.space.links and not self.keeps_links:
@@ -187,7 +201,8 @@ class Run:
                 request, shown = next(search), 0
                 while True:
                     request = search.send(self.read(request))
-                    bar.set_postfix_str(f"best {self.top.best:.2f}", refresh=False)
+                    if not self.scorer._is_stand_in:
+                        bar.set_postfix_str(f"best {self.top.best:.2f}", refresh=False)
                     bar.update(self.steps - shown)
                     shown = self.steps
                     if self.seconds > self._next_size_check:
@@ -229,7 +244,13 @@ class Run:
         if pdag is None and directions.add_to_the_class:
             pdag = directions.pdag(top[0].dag)
         return SearchResult(
-            top=top, trace=trace, stop_reason=reason, seconds=self.seconds, _pdag=pdag
+            top=top,
+            trace=trace,
+            stop_reason=reason,
+            seconds=self.seconds,
+            approximate=any(self.scorer._is_approximate(each.parents) for each in kept),
+            sampled_prior=self.sampled_prior,
+            _pdag=pdag,
         )
 
 

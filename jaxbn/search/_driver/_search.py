@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 from jaxbn.core import InputError, Scorer
-from jaxbn.core.internal import Options, Registry, options_of, split_off, takes
+from jaxbn.core.internal import AFFORDABLE_SECONDS, Options, Registry, options_of, split_off, takes
 from jaxbn.search._driver._links import with_links
 from jaxbn.search._driver._result import SearchResult, StopReason
 from jaxbn.search._driver._run import Run, RunOptions, Steps
 from jaxbn.search._driver._space import SearchSpace
+from jaxbn.search._driver._stages import Stages, drive_stages, rescored
 
 SEARCHES = Registry("search")
 
@@ -40,6 +41,9 @@ class Search(Options, abc.ABC):
 
     _needs_equivalence: ClassVar[bool] = False
     """Whether the search moves among equivalence classes, so that each must have one score."""
+
+    _may_use_estimates: ClassVar[bool] = True
+    """False for a search that proves its answer, or does not choose by the score."""
 
     @property
     def name(self) -> str:
@@ -73,8 +77,17 @@ class Search(Options, abc.ABC):
         Args:
             scorer: The table and score, usually as a `ScoreCache`.
         """
-        run, steps = self._begin(scorer, RunOptions(**options))
-        return run.drive(steps, self.name)
+        return drive_stages(self._stages(scorer, RunOptions(**options)), self.name)
+
+    def _stages(self, scorer: Scorer, options: RunOptions) -> Stages:
+        """The runs that make up the search: one, on an estimate if the score costs too much."""
+        estimate = scorer._estimate(AFFORDABLE_SECONDS) if self._may_use_estimates else None
+        found = yield self._begin(estimate or scorer, options)
+        if estimate is None:
+            return found
+        run = rescored(found, scorer, options)
+        run.sampled_prior = True
+        return run.result("finished" if found.stop_reason == "optimal" else found.stop_reason)
 
     def _begin(self, scorer: Scorer, options: RunOptions) -> tuple[Run, Steps[StopReason]]:
         """Check the options and make the run and its generator, without taking a step."""

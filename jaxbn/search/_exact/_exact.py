@@ -31,7 +31,7 @@ _MAX_SECONDS = 900
 class Exact(Search):
     """The provably best structures, as in `exact`."""
 
-    _shares_launches = False
+    _shares_launches = _may_use_estimates = False
 
     def steps(self, run: Run) -> Steps[StopReason]:
         if run.n > _MAX_VARIABLES:

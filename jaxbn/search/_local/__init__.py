@@ -14,4 +14,4 @@ from jaxbn.search._local._start import (
     constrained_start,
     starting_graph,
 )
-from jaxbn.search._local._walk import Walk, changed_families, is_acyclic
+from jaxbn.search._local._walk import Walk, changed_families, is_acyclic, is_eligible, moved

@@ -133,17 +133,21 @@ class Walk:
         is_reversal = self.parents[other] >> child & 1
         return gain + self._arc_gains.item(other, child) if is_reversal else gain
 
-    def neighbours(self) -> Iterator[tuple[float, list[int]]]:
-        """Yield the score and the parents of each graph one move away, best first.
+    def best_moves(self) -> Iterator[tuple[Move, float]]:
+        """Yield each eligible move and its gain, best first.
 
         This blocks each move that it yields, so call `unblock` before the walk moves on.
         """
-        log_score = self.log_score
         while found := self._best_unblocked(-np.inf):
-            (child, other), gain = found
+            (child, other), _ = found
             self._block(child, other)
             self._blocked_rows |= 1 << child
-            yield log_score + gain, moved(self.parents, (child, other))
+            yield found
+
+    def neighbours(self) -> Iterator[tuple[float, list[int]]]:
+        """`best_moves`, as the score and the parents of the graph that each leads to."""
+        for move, gain in self.best_moves():
+            yield self.log_score + gain, moved(self.parents, move)
 
     def unblock(self, rows: int = -1) -> None:
         """Make the blocked moves into the variables of `rows`, by default all, available again."""

@@ -14,23 +14,30 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jaxbn._deferred import kernels
 from jaxbn.core import Scorer
-from jaxbn.core.internal import SLOTS, PositiveCount
+from jaxbn.core.internal import QUICK_SECONDS, SLOTS, PositiveCount
 from jaxbn.search._driver import (
     Guide,
     Job,
     Outcome,
     Run,
     RunOptions,
+    Search,
+    SearchResult,
+    SearchSpace,
+    Stages,
     Steps,
     StopReason,
+    following,
     in_turns,
     register,
+    rescored,
 )
 from jaxbn.search._local import StartingSearch, Walk, climb, fill_top, starting_graph
+from jaxbn.search._order._confirming import confirmed_climb
 from jaxbn.search._order._copies import gather_copies
 from jaxbn.search._order._graphs import ScoredGraph
 from jaxbn.search._order._growth import inherit
@@ -55,6 +62,10 @@ benchmark's tables. Regions then wait for later rounds, which spares their compi
 
 _RESAMPLE_ROUNDS = (Round(explores=False),) * 3
 """What a resample does after its first search of the inherited sets."""
+
+import os
+
+_GAIN_WORTH_ROUNDS, _FURTHER_ROUNDS = float(os.environ.get("G", 5)), int(os.environ.get("R", 2))
 
 _MOST_PAIRS = 2**22
 """A batch has at most this many pairs of variables in all, which bounds its memory."""
@@ -97,6 +108,33 @@ class OrderSearch(StartingSearch):
                 break
         run.findings = search.pool
         return "converged"
+
+    def _stages(self, scorer: Scorer, options: RunOptions) -> Stages:
+        """With a prior network, the rounds heed only its arcs, and its tables then have a say."""
+        is_own = type(self).steps is OrderSearch.steps and len(scorer.variables) > _TINY_DOMAIN
+        rough = scorer._without_prior_tables() if is_own else None
+        if rough is None:
+            return (yield from super()._stages(scorer, options))
+        options.check(SearchSpace.of(scorer, options.constraints))
+        limit = options.time_limit
+        first = replace(options, top=1, per_class=False, time_limit=limit and limit / 2)
+        found = began = yield self._begin(rough, first)
+        estimate = scorer._estimate(QUICK_SECONDS)
+
+        def then(search: Search) -> Stages:
+            return following(found, lambda: search._begin(estimate or scorer, options))
+
+        found = yield from then(_Polish(start=found.dag))
+        if found.stop_reason == "converged" and (limit or _gain(found) > _GAIN_WORTH_ROUNDS):
+            rounds = min(self.rounds, _FURTHER_ROUNDS)
+            found = yield from then(replace(self, start=found.dag, rounds=rounds))
+        if estimate is None and found.top is not began.top:
+            return found
+        run = rescored(found, scorer, options)
+        run.sampled_prior = run.keeps_links = True
+        if estimate is None or found.stop_reason != "converged":
+            return run.result(found.stop_reason)
+        return (yield run, confirmed_climb(run, estimate))
 
     def _begin(self, scorer: Scorer, options: RunOptions) -> Job:
         run, steps = super()._begin(scorer, options)
@@ -176,6 +214,18 @@ class Auto(OrderSearch):
         yield from walk.go_to((yield from starting_graph(run, start, run.rng())))
         yield from climb(walk)
         return "finished"
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Polish(StartingSearch):
+    def steps(self, run: Run) -> Steps[StopReason]:
+        return (
+            yield from _polish(Walk(run), (yield from starting_graph(run, self.start, run.rng())))
+        )
+
+
+def _gain(found: SearchResult) -> float:
+    return found.log_score - found.trace[0].log_score
 
 
 def _resamples(runs: Sequence[Run], whole: Pool) -> list[Outcome]:

@@ -1,0 +1,75 @@
+"""Searches that take several runs, because their score is too costly to use throughout.
+
+With a prior network, a search may first run on a cheaper stand-in for its scorer. Each such run is
+a *stage*, and a search's `_stages` method yields them one by one and is sent their results. The
+stages of many searches can therefore go in lockstep. No stand-in's score reaches the user.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Generator, Sequence
+
+from jaxbn.core import Scorer
+from jaxbn.core.internal import arc_masks
+from jaxbn.search._driver._result import SearchResult
+from jaxbn.search._driver._run import Run, RunOptions
+from jaxbn.search._driver._together import Guide, Job, Outcome, drive_together
+
+Stages = Generator[Job, SearchResult, SearchResult]
+
+
+def drive_stages(stages: Stages, label: str) -> SearchResult:
+    """Run one search's stages. Ctrl-C before a stage has visited anything is raised inside it."""
+    job = next(stages)
+    try:
+        while True:
+            run, steps = job
+            try:
+                with run.scorer._only(run.space.allowed):
+                    found = run.drive(steps, label)
+            except KeyboardInterrupt as interrupt:
+                job = stages.throw(interrupt)
+            else:
+                job = stages.send(found)
+    except StopIteration as end:
+        result: SearchResult = end.value
+        return result
+
+
+def search_together(
+    searches: Sequence[Stages], finished: Callable[[], None], guide: Guide | None = None
+) -> list[Outcome]:
+    """`drive_together`, stage by stage. `finished` and `guide` are for the first and longest."""
+    jobs = dict(enumerate(map(next, searches)))
+    outcomes = dict(zip(jobs, drive_together([*jobs.values()], finished, guide), strict=True))
+    while jobs:
+        for i in [*jobs]:
+            del jobs[i]
+            if isinstance(found := outcomes[i], SearchResult):
+                try:
+                    jobs[i] = searches[i].send(found)
+                except StopIteration as end:
+                    outcomes[i] = end.value
+                except Exception as error:
+                    outcomes[i] = error
+        outcomes.update(zip(jobs, drive_together([*jobs.values()]), strict=True))
+    return [*outcomes.values()]
+
+
+def following(found: SearchResult, begin: Callable[[], Job]) -> Stages:
+    """One more stage, with the clock going on. It returns `found` itself if it is interrupted."""
+    with contextlib.suppress(KeyboardInterrupt):
+        if found.stop_reason != "interrupted":
+            run, steps = begin()
+            run.continue_from(found.seconds)
+            return (yield run, steps)
+    return dataclasses.replace(found, stop_reason="interrupted")
+
+
+def rescored(found: SearchResult, scorer: Scorer, options: RunOptions) -> Run:
+    """A run that has visited the structures of a stand-in's result, with their true scores."""
+    run = Run(scorer, options)
+    run.continue_from(found.seconds)
+    for each in found.top:
+        run.visit(scorer.log_score(each.dag), arc_masks(scorer.names, each.dag.arcs))
+    return run

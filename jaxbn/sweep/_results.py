@@ -41,12 +41,14 @@ class Results:
         config: The config, with its defaults filled in.
         versions: The versions of jaxbn, JAX, NumPy and Python with which the sweep began.
         n_runs: How many runs the config has. `len(results)` is how many have been made.
+        n_reused: How many runs `run` took from the folder and did not repeat. None from `load`.
         stop_reason: How `run` ended: "finished", "time_limit" or "interrupted". None from `load`.
     """
 
     def __init__(self, folder: Path, manifest: dict[str, Any], stored: list[Row]) -> None:
         self.folder = folder
         self.stop_reason: str | None = None
+        self.n_reused: int | None = None
         self.config: dict[str, Any] = manifest["config"]
         self.versions: dict[str, str] = manifest["versions"]
         self.n_runs: int = manifest["n_runs"]
@@ -143,7 +145,8 @@ class Results:
 
     def __repr__(self) -> str:
         failed = f", {len(self.failed)} failed" if self.failed else ""
-        return f"<Results of {len(self):,} of {self.n_runs:,} runs{failed}, in {self.folder}>"
+        reused = f", {self.n_reused:,} reused" if self.n_reused else ""
+        return f"<Results of {len(self):,} of {self.n_runs:,} runs{reused}{failed}, in {self.folder}>"
 
 
 def _typed(value: Any, kind: str) -> Any:

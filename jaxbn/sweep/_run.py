@@ -10,6 +10,7 @@ from jaxbn._version import __version__
 from jaxbn.core.internal import (
     PathLike,
     deadline_after,
+    notify,
     options_of,
     progress_bar,
     stoppable,
@@ -54,9 +55,9 @@ def run(
 ) -> Results:
     """Learn and measure a network for each point of a config's grids (see docs/sweeps.md).
 
-    Runs that the folder holds already are not repeated. A run that fails is recorded, with a
-    warning at the end, and the rest go on. Give at most one of `executor`, `workers` and
-    `scheduler`. With none of them, the sweep runs in this process.
+    Runs that the folder holds already are reused, and a notice says how many. A run that fails is
+    recorded, with a warning at the end, and the rest go on. Give at most one of `executor`,
+    `workers` and `scheduler`. With none of them, the sweep runs in this process.
 
     Args:
         config: A TOML file, or a dictionary with the same keys.
@@ -89,9 +90,13 @@ def run(
             for number, rows in done.items()
         }
         left = [i for i, each in enumerate(sweep.batches) if len(kept.get(i, ())) < len(each)]
-        total = sweep.manifest["n_runs"] - sum(map(len, kept.values()))
+        if left:
+            _folder.check_continuable(path, __version__)
+        n_runs, n_reused = sweep.manifest["n_runs"], sum(map(len, kept.values()))
+        if n_reused:
+            notify(f"reusing {n_reused:,} of {n_runs:,} runs from {path}")
         with (
-            progress_bar("sweep", unit="runs", total=total, show=progress) as bar,
+            progress_bar("sweep", unit="runs", total=n_runs - n_reused, show=progress) as bar,
             stoppable(deadline) as job,
         ):
 
@@ -101,12 +106,11 @@ def run(
                 bar.update(len(rows))
 
             if left:
-                _folder.check_continuable(path, __version__)
                 batches = _without(kept, sweep.batches_with_data(left, device))
                 _executors.execute(batches, store, executor, workers, scheduler)
         job.require(not job.stopped or len(load(path)), "any run had finished")
         results = _publish(path, with_plots=not job.stopped)
-    results.stop_reason = job.stop_reason
+    results.stop_reason, results.n_reused = job.stop_reason, n_reused
     if job.stopped:
         warn(
             f"{stopped_by(job.stop_reason)}: the tables hold {len(results):,} of the "

@@ -35,6 +35,23 @@ def test_a_finished_sweep_repeats_nothing_and_may_be_redrawn(stored, monkeypatch
     assert (stored / "plots" / "new.svg").exists()
 
 
+def test_a_resumed_sweep_says_how_many_runs_it_reused(config, tmp_path, caplog):
+    assert bn.sweep.run(config(1), tmp_path).n_reused == 0
+    assert "reusing" not in caplog.text
+    grown = bn.sweep.run(config(3), tmp_path)
+    assert grown.n_reused == 2
+    assert "reusing 2 of 6 runs" in caplog.text
+    assert "6 of 6 runs, 2 reused" in repr(grown)
+    assert bn.sweep.run(config(1), tmp_path, restart=True).n_reused == 0
+
+
+def test_the_command_says_how_many_runs_it_reused(cli, stored):
+    command = "sweep", stored / "config.toml", "-o", stored
+    assert "Reused 4, with 0 made now" in " ".join(cli(*command).out.split())
+    assert cli(*command, "--json").json["n_reused"] == 4
+    assert "Reused" not in cli(*command, "--restart").out
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [({"version": 2}, "version"), ({"format": "x"}, "not written by"), ({"columns": 1}, "damaged")],

@@ -102,7 +102,7 @@ def test_a_failed_run_is_recorded_and_can_be_retried(config, tmp_path, monkeypat
     with pytest.warns(JaxbnWarning):
         assert bn.sweep.run(config(), tmp_path).rows == first.rows
     retried = bn.sweep.run(config(), tmp_path, retry_failed=True)
-    assert not retried.failed
+    assert (retried.failed, retried.n_reused) == ([], 3)
     assert retried.rows[0] == first.rows[0]
 
 

@@ -37,8 +37,10 @@ def run(args: argparse.Namespace) -> Report:
     plots = [f"{PLOTS}/{plot['file']}" for plot in results.config["plot"]]
     files = [name for name in (*TABLES, MANIFEST, *plots) if (results.folder / name).exists()]
     n_failed, is_stopped = len(results.failed), results.stop_reason != "finished"
+    n_reused = results.n_reused or 0
     rows = [
         ("Runs", f"{len(results):,}" + (f", of which {n_failed:,} failed" if n_failed else "")),
+        *[("Reused", f"{n_reused:,}, with {len(results) - n_reused:,} made now")] * (n_reused > 0),
         *[("Stopped", f"with {results.n_runs - len(results):,} runs left")] * is_stopped,
         ("Device", ", ".join(results.devices) or "none"),
         ("Written to", f"{args.output}: {', '.join(files)}"),
@@ -46,6 +48,7 @@ def run(args: argparse.Namespace) -> Report:
     fields = {
         "n_runs": len(results),
         "n_failed": n_failed,
+        "n_reused": n_reused,
         "stop_reason": results.stop_reason,
         "devices": results.devices,
         "output": args.output,

@@ -24,6 +24,7 @@ _KEYS = (
 _PLOT_KEYS = ("file", "kind", "x", "y", "panels")
 _FOR_THE_WHOLE_SWEEP = (*_KEYS, "device", "progress", *TABLE_OPTIONS)
 _FIRST_AXES = (
+    "gold",
     *("label", "size", "eta", "prior", "score", "ess", "kappa", "structure_prior", "uniform_mix"),
     *("search", "start", "top", "per_class", "max_parents", "knowledge", "time_limit", "trials"),
     *("rounds", "restarts", "tenure", "patience", "changes", "t0", "alpha", "beta", "gamma"),
@@ -36,7 +37,10 @@ An option that is not listed here needs no entry: it follows these, in the order
 
 
 def setting_names() -> tuple[str, ...]:
-    """The keys of [grid] and [[variant]]: the sweep's own, and `learn`'s that take plain values."""
+    """The axes of a sweep: its own, and `learn`'s options that take plain values.
+
+    All but `gold`, which is given at the top of a config, are keys of [grid] and [[variant]].
+    """
     plain = {int, float, bool, str, Literal, os.PathLike}
     options = (name for name, option in learn_options().items() if option.kinds & plain)
     later = sorted(name for name in options if name not in _FOR_THE_WHOLE_SWEEP)
@@ -92,7 +96,7 @@ def read_config(source: ConfigLike) -> Config:
 
 def _checked(document: Mapping[str, Any], base: Path) -> Config:
     check_version(document.get("version", VERSION), VERSION)
-    settings = setting_names()
+    settings = [name for name in setting_names() if name not in _KEYS]
     for key in (key for key in document if key not in _KEYS):
         if key in settings:
             raise InputError(f"{key} belongs under [grid]")

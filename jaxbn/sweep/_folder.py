@@ -28,15 +28,19 @@ from jaxbn.sweep._grid import Point
 MANIFEST, BATCHES, PLOTS = "sweep.json", "runs", "plots"
 _JOURNAL = ".extending.json"
 TABLES = ("results.csv", "results.parquet")
-_FORMAT, _VERSION = "jaxbn-sweep", 1
-"""The name and newest version of the stored format."""
+_FORMAT, _VERSION = "jaxbn-sweep", 2
+"""The name and newest version of the stored format.
 
-_MANIFEST_KEYS = {
+Only a sweep with several gold networks is written as version 2, in which `variables` holds a list
+for each of them.
+"""
+
+_MANIFEST_KEYS: dict[str, Any] = {
     **dict.fromkeys(("config", "inputs", "columns", "versions"), dict),
-    **{"fingerprint": str, "n_runs": int, "variables": list, "settings": list},
+    **{"fingerprint": str, "n_runs": int, "variables": list | dict, "settings": list},
 }
 _FREE_TO_CHANGE = ("title", "plot", *BUDGETS)
-_OF_THE_CASES = ("gold", "read", "folds")
+_OF_THE_CASES = ("read", "folds")
 _COORDINATES = ("repeat", "fold", "trial", "data_seed", "prior_seed", "seed")
 _REMEDY = "choose another folder, or discard the old results with restart (--restart)"
 
@@ -94,19 +98,20 @@ def _extend(
 ) -> dict[str, Any]:
     """Move the folder's rows into a sweep that has all their runs, and return its manifest."""
     places = {
-        _identity(vars(point) | point.settings, new["settings"]): (number, point.run)
+        _identity(vars(point) | point.settings, new): (number, point)
         for number, batch in enumerate(batches)
         for point in batch
     }
     rows = [row for each in read_batches(folder, old).values() for row in each]
-    moves = [(places.get(_identity(row, old["settings"])), row) for row in rows]
+    moves = [(places.get(_identity(row, old)), row) for row in rows]
     same_inputs = all(new["inputs"].get(key) == each for key, each in old["inputs"].items())
     same_cases = all(old["config"].get(key) == new["config"].get(key) for key in _OF_THE_CASES)
     moved: dict[int, list[Row]] = {}
     for place, row in moves:
         if place is None or not (same_inputs and same_cases):
             raise _another_sweep(folder, old, new)
-        moved.setdefault(place[0], []).append(row | {"run": place[1]})
+        number, point = place
+        moved.setdefault(number, []).append(row | point.settings | {"run": point.run})
     check_continuable(folder, new["versions"]["jaxbn"])
     manifest = new | {"versions": old["versions"]}
     write_text(folder / _JOURNAL, json.dumps({"manifest": manifest, "batches": moved}))
@@ -114,9 +119,10 @@ def _extend(
     return manifest
 
 
-def _identity(row: Row, settings: Sequence[str]) -> str:
+def _identity(row: Row, manifest: dict[str, Any]) -> str:
     """What makes two runs the same, whatever their numbers."""
-    known = {key: row[key] for key in (*_COORDINATES, *settings) if key in row}
+    known = {key: row[key] for key in (*_COORDINATES, *manifest["settings"]) if key in row}
+    known.setdefault("gold", manifest["config"].get("gold"))  # a single one is not in the rows
     return json.dumps(known, sort_keys=True)
 
 
@@ -160,7 +166,8 @@ def _clear(folder: Path, manifest: dict[str, Any]) -> None:
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
-    document = {"format": _FORMAT, "version": _VERSION, **manifest}
+    version = _VERSION if "gold" in manifest["settings"] else 1
+    document = {"format": _FORMAT, "version": version, **manifest}
     write_text(folder / MANIFEST, json.dumps(document, indent=1) + "\n")
 
 

@@ -38,14 +38,14 @@ _WORDS = {"start": START_NAMES, "structure_prior": ("empty", "prior")}
 def with_names(section: Mapping[str, Any], base: Path, inputs: Inputs) -> dict[str, Any]:
     """Read a section's inputs into `inputs`, and return it with a name in place of each."""
     return {
-        key: [read_input(key, each, base, inputs) for each in values_of(key, given)]
+        key: [_read_input(key, each, base, inputs) for each in values_of(key, given)]
         if key in _READERS
         else given
         for key, given in section.items()
     }
 
 
-def read_input(key: str, value: Any, base: Path, inputs: Inputs) -> str:
+def _read_input(key: str, value: Any, base: Path, inputs: Inputs) -> str:
     """Add a file, an example or an object to `inputs`, and return its name."""
     if not isinstance(value, str | os.PathLike) or is_written_out(value):
         with blamed(key):

@@ -13,7 +13,10 @@ from jaxbn.sweep._summary import values_in
 _KINDS = ("means", "histogram")
 _BEST_ON_X = ("ess", "size", "eta", "top", "kappa", "max_parents", "label", "search", "score")
 _MOST_PANELS = 12
-"""More panels than this would be too small to read. A round figure."""
+"""More panels than this would be too small to read."""
+
+_BEST_IN_PANELS = {"gold": _MOST_PANELS, "size": 4}
+"""The settings that the default plot puts in panels, if they have at most this many values."""
 
 
 def planned_plots(
@@ -25,8 +28,8 @@ def planned_plots(
     """The config's plots with their defaults filled in. If it has none, one plot is chosen."""
     if not given:
         x, *others = _varying(settings, choices) or ["search"]
-        few_sizes = "size" in others and _count(choices, "size") <= 4
-        given = [{"x": x, "panels": "size" if few_sizes else None}]
+        fitting = (k for k, most in _BEST_IN_PANELS.items() if _count(choices, k) <= most)
+        given = [{"x": x, "panels": next((key for key in fitting if key in others), None)}]
     plots: dict[str, dict[str, Any]] = {}
     for number, each in enumerate(given, 1):
         with blamed(f"[[plot]] {number}"):
@@ -50,6 +53,8 @@ def checked_plot(
     kind, x, panels = given.get("kind", "means"), given.get("x"), given.get("panels")
     if kind not in _KINDS:
         raise unknown("kind", kind, _KINDS)
+    if panels == "gold" and "gold" not in settings and "kl" in columns:
+        panels = None  # a list of gold networks that was cut down to one
     for key, name in {"x": x, "panels": panels}.items():
         if name is not None and name not in settings:
             raise unknown(f"setting for {key}:", name, settings)
@@ -79,4 +84,5 @@ def _count(choices: Sequence[Row], key: str) -> int:
 
 def _varying(settings: Sequence[str], choices: Sequence[Row]) -> list[str]:
     """The settings that take more than one value, those that suit an x axis best coming first."""
-    return [key for key in dict.fromkeys((*_BEST_ON_X, *settings)) if _count(choices, key) > 1]
+    keys = dict.fromkeys((*_BEST_ON_X, *sorted(settings, key=lambda key: key == "gold")))
+    return [key for key in keys if _count(choices, key) > 1]

@@ -27,6 +27,7 @@ _TITLES = {
     "size": "cases",
     "top": "structures averaged",
     "label": "",
+    "gold": "gold network",
     "kl": "cross entropy (KL, nats)",
     "shd": "SHD between classes",
     "log_likelihood": "held-out log-likelihood per case",
@@ -125,7 +126,7 @@ def _named(key: str, value: object) -> str:
     if key == "size" and isinstance(value, int):
         return f"{value:,} cases"
     text = "none" if value is None else shown(value)
-    prefix = "" if key in ("label", "score", "search") else f"{_SYMBOLS.get(key, key)} = "
+    prefix = "" if key in ("gold", "label", "score", "search") else f"{_SYMBOLS.get(key, key)} = "
     return style.printable(prefix + text)
 
 

@@ -9,19 +9,19 @@ import importlib.metadata
 import json
 import os
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxbn._version import __version__
-from jaxbn.core import Dataset, InputError, Network
+from jaxbn.core import InputError, Network
 from jaxbn.core.internal import notify
 from jaxbn.inference import sample
 from jaxbn.learning.internal import Recipe, read_for
 from jaxbn.sweep._columns import column_types
 from jaxbn.sweep._config import VERSION, Config, blamed, setting_names
 from jaxbn.sweep._grid import Point, Settings, combinations, points, shown, values_of
-from jaxbn.sweep._inputs import Inputs, digest, read_input, with_names
+from jaxbn.sweep._inputs import Inputs, digest, with_names
 from jaxbn.sweep._plot_choice import planned_plots
 from jaxbn.sweep._recipes import prior_source, recipe_for
 from jaxbn.sweep._registered import class_paths
@@ -29,7 +29,7 @@ from jaxbn.sweep._work import Batch
 from jaxbn.trust.internal import Folds
 
 _MOST_RUNS_IN_A_BATCH = 128
-"""This bounds memory, and the work that a killed sweep must repeat. A round figure, not tuned."""
+"""This bounds memory, and the work that a killed sweep must repeat."""
 
 
 class PreparedSweep:
@@ -46,15 +46,19 @@ class PreparedSweep:
         self._budgets = config.budgets
         is_file = isinstance(config.table, str | os.PathLike)
         self.table_path = config.base / Path(config.table).expanduser() if is_file else None
-        grid, *variants = (
-            with_names(each, config.base, self._inputs) for each in (config.grid, *config.variants)
+        top = {"gold": config.gold} if config.folds is None else {}
+        gold_axis, grid, *variants = (
+            with_names(each, config.base, self._inputs)
+            for each in (top, config.grid, *config.variants)
         )
-        choices = combinations(grid, [*variants])
+        self._golds: list[str] = list(dict.fromkeys(gold_axis.get("gold", ())))
+        choices = combinations(gold_axis | grid, [*variants])
+        if len(self._golds) == 1:  # it is then no setting, and has no column
+            for settings in choices:
+                del settings["gold"]
         runs = points(config, choices)
-        self._gold: Network | None = None
         self._folds: Folds | None = None
         source = self._read_source(config, runs)
-        self._cases = self._folds.whole if self._folds else self._no_cases()
         for settings in choices:
             with blamed(f"the run with {_described(settings)}"):
                 self._check(settings)
@@ -82,7 +86,7 @@ class PreparedSweep:
                 sorted(self._digests.items()),
             ),
             "n_runs": len(runs),
-            "variables": self._cases.variables,
+            "variables": self._variables(),
             "settings": names,
             "columns": columns,
             "versions": _versions(),
@@ -90,12 +94,10 @@ class PreparedSweep:
         self.manifest: dict[str, Any] = json.loads(json.dumps(manifest, default=_plain))
 
     def _read_source(self, config: Config, runs: list[Point]) -> dict[str, Any]:
-        """Read the gold network or the table, and return the config's keys that describe it."""
+        """Read the table, if any, and return the config's keys that say where cases come from."""
         self._digests: dict[str, str] = {}
         if config.folds is None:
-            name = read_input("gold", config.gold, config.base, self._inputs)
-            self._gold = self._inputs["gold", name]
-            return {"gold": name}
+            return {"gold": self._golds if len(self._golds) > 1 else self._golds[0]}
         priors = [each for (key, _), each in self._inputs.items() if key == "prior"]
         with blamed("table"):
             self._folds = _folds_of(config, priors[0] if len(priors) == 1 else None, runs[0])
@@ -104,21 +106,29 @@ class PreparedSweep:
         name = os.fspath(config.table) if is_file else f"<{type(config.table).__name__}>"
         return {"table": name, "read": config.read, "folds": config.folds}
 
-    def _no_cases(self) -> Dataset:
-        """An empty table in the gold network's domain, against which options can be checked."""
-        assert self._gold is not None
-        return sample(self._gold, 0)
+    def _gold_of(self, settings: Settings) -> Network | None:
+        return self._inputs["gold", settings.get("gold", self._golds[0])] if self._golds else None
+
+    def _variables(self) -> Sequence[str] | dict[str, Sequence[str]]:
+        """The variables of the runs' structures, for each gold network if there are several."""
+        if self._folds is not None:
+            return self._folds.whole.variables
+        by_gold = {name: self._inputs["gold", name].variables for name in self._golds}
+        return by_gold if len(by_gold) > 1 else by_gold[self._golds[0]]
 
     def _check(self, settings: Settings) -> None:
-        if self._gold is not None and "size" not in settings:
+        gold = self._gold_of(settings)
+        if gold is not None and "size" not in settings:
             raise InputError("size must be given: how many cases to draw from the gold network")
-        prior = prior_source(settings, self._inputs, self._gold)
-        recipe = recipe_for(settings, self._inputs, gold=self._gold, prior=prior)
-        recipe.check_for(recipe.score._table(self._cases).domain)
+        prior = prior_source(settings, self._inputs, gold)
+        recipe = recipe_for(settings, self._inputs, gold=gold, prior=prior)
+        cases = self._folds.whole if self._folds else sample(gold, 0)
+        recipe.check_for(recipe.score._table(cases).domain)
 
     def batches_with_data(self, numbers: Iterable[int], device: str | None) -> Iterator[Batch]:
         """The batches of these numbers, with all that a worker needs. Each is made on demand."""
         database, split = None, None
+        inputs = {key: each for key, each in self._inputs.items() if key[0] != "gold"}
         for number in numbers:
             runs = self.batches[number]
             if self._folds is not None and database != _database(runs[0]):
@@ -127,8 +137,8 @@ class PreparedSweep:
             yield Batch(
                 number=number,
                 points=runs,
-                inputs=self._inputs,
-                gold=self._gold,
+                inputs=inputs,
+                gold=self._gold_of(runs[0].settings),
                 split=split,
                 device=device,
                 budgets=self._budgets,
@@ -171,8 +181,8 @@ def _identity(point: Point) -> dict[str, Any]:
 def _batched(runs: list[Point], most: int) -> list[list[Point]]:
     groups: dict[tuple[Any, ...], list[Point]] = {}
     for point in runs:
-        prior = point.settings.get("prior"), point.settings.get("eta")
-        groups.setdefault((_database(point), prior), []).append(point)
+        networks = map(point.settings.get, ("gold", "prior", "eta"))
+        groups.setdefault((_database(point), *networks), []).append(point)
     return [each[i : i + most] for each in groups.values() for i in range(0, len(each), most)]
 
 

@@ -9,7 +9,7 @@ from jaxbn.learning.internal import Recipe, score_options
 from jaxbn.sweep._grid import GOLD_ORDERS, PAPER_KAPPA, Settings
 from jaxbn.sweep._inputs import Inputs
 
-_OF_THE_SWEEP = ("label", "size", "eta", "prior", "trials")
+_OF_THE_SWEEP = ("gold", "label", "size", "eta", "prior", "trials")
 
 
 def prior_source(settings: Settings, inputs: Inputs, gold: Network | None) -> Network | None:

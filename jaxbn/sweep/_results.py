@@ -75,7 +75,9 @@ class Results:
         """The best structure that a run found."""
         if "arcs" not in self._stored.get(run, {}):
             raise InputError(f"there is no structure for run {run!r}")
-        return Dag(self._variables, self._stored[run]["arcs"])
+        row = self._stored[run]
+        variables = self._variables[row["gold"]] if "gold" in self._settings else self._variables
+        return Dag(variables, row["arcs"])
 
     def summary(self, measures: str | Sequence[str] | None = None) -> list[Row]:
         """Average the successful runs of each combination of settings over repeats, folds and

@@ -54,7 +54,7 @@ def test_the_command_says_how_many_runs_it_reused(cli, stored):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 2}, "version"), ({"format": "x"}, "not written by"), ({"columns": 1}, "damaged")],
+    [({"version": 3}, "version"), ({"format": "x"}, "not written by"), ({"columns": 1}, "damaged")],
 )
 def test_a_foreign_manifest_is_refused(stored, change, message):
     path = stored / "sweep.json"

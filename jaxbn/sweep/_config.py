@@ -21,7 +21,7 @@ _KEYS = (
     *("version", "title", "gold", "table", "read", "folds", "repeats", "seed", "share_counts"),
     *(*BUDGETS, "grid", "variant", "plot"),
 )
-_PLOT_KEYS = ("file", "kind", "x", "y", "panels")
+_PLOT_KEYS = ("file", "kind", "x", "y", "rows", "panels")
 _FOR_THE_WHOLE_SWEEP = (*_KEYS, "device", "progress", *TABLE_OPTIONS)
 _FIRST_AXES = (
     "gold",

@@ -32,7 +32,7 @@ Settings = dict[str, Any]
 PAPER_KAPPA = "1/(ess+1)"
 GOLD_ORDERS = ("gold", "gold-reversed")
 MOST_RUNS = 1_000_000
-"""A guard against a mistyped grid, which could fill the memory. A round figure."""
+"""A guard against a mistyped grid, which could fill the memory."""
 
 _REAL = ("eta", "ess", "kappa", "uniform_mix", "time_limit")
 

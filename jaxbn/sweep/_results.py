@@ -11,7 +11,7 @@ from jaxbn.sweep._columns import Row
 from jaxbn.sweep._folder import read_batches, read_manifest
 from jaxbn.sweep._grid import shown
 from jaxbn.sweep._plot_choice import checked_plot, measures_named
-from jaxbn.sweep._summary import grouped, mean_and_deviation, values_in
+from jaxbn.sweep._summary import grouped, mean_and_deviation, succeeded, values_in
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -92,7 +92,7 @@ class Results:
         """
         names = measures_named(measures, self._columns)
         summaries = []
-        for key, rows in grouped(self._succeeded(), self._settings).items():
+        for key, rows in grouped(succeeded(self.rows), self._settings).items():
             summary = dict(zip(self._settings, key, strict=True)) | {"n": len(rows)}
             for name in names:
                 summary[name], summary[f"{name}_sd"] = mean_and_deviation(values_in(rows, name))
@@ -106,8 +106,11 @@ class Results:
         *,
         panels: str | None = None,
         kind: str = "means",
+        rows: str | None = None,
     ) -> "Figure":
         """Draw measures against a setting, with a series for each choice of the other settings.
+
+        The panels of one measure share their scale.
 
         Args:
             x: The setting on the x axis. Default: the first setting that varies, trying `ess`,
@@ -116,17 +119,18 @@ class Results:
                 `log_likelihood` and `n_arcs`.
             panels: A setting that gets a panel for each of its values.
             kind: "means" draws means with error bars of one standard error. "histogram" draws the
-                distribution of each measure, and takes no `x`.
+                distribution of each measure, and takes no `x`. "heatmap" draws means as colours
+                over `x` and `rows`, with a panel for each choice of the other settings.
+            rows: The setting on a heat map's vertical axis. Default: `eta` if it varies, and
+                otherwise the next setting that does.
         """
         from jaxbn.sweep._plots import draw
 
-        given = {"x": x, "y": y, "panels": panels, "kind": kind}
-        rows = self._succeeded()
-        if not rows:
+        if not succeeded(self.rows):
             raise InputError("no run has succeeded, so there is nothing to plot")
-        options = checked_plot(given, self._settings, rows, self._columns)
-        del options["kind"]  # a histogram is a plot without x
-        return draw(rows, self._settings, title=self.config["title"], **options)
+        given = {"x": x, "y": y, "rows": rows, "panels": panels, "kind": kind}
+        plot = checked_plot(given, self._settings, self.rows, self._columns)
+        return draw(self.rows, self._settings, plot, self.config["title"])
 
     def to_arrow(self) -> Any:
         """The rows as a pyarrow Table, as in results.parquet."""
@@ -139,16 +143,15 @@ class Results:
         optional_import("pandas")
         return self.to_arrow().to_pandas()
 
-    def _succeeded(self) -> list[Row]:
-        return [row for row in self.rows if row["status"] == "ok"]
-
     def __len__(self) -> int:
         return len(self.rows)
 
     def __repr__(self) -> str:
         failed = f", {len(self.failed)} failed" if self.failed else ""
         reused = f", {self.n_reused:,} reused" if self.n_reused else ""
-        return f"<Results of {len(self):,} of {self.n_runs:,} runs{reused}{failed}, in {self.folder}>"
+        return (
+            f"<Results of {len(self):,} of {self.n_runs:,} runs{reused}{failed}, in {self.folder}>"
+        )
 
 
 def _typed(value: Any, kind: str) -> Any:

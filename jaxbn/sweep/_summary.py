@@ -16,6 +16,10 @@ def grouped(rows: Iterable[Row], keys: Sequence[str]) -> dict[tuple[Any, ...], l
     return groups
 
 
+def succeeded(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row["status"] == "ok"]
+
+
 def values_in(rows: Iterable[Row], name: str) -> list[Any]:
     return [row[name] for row in rows if row.get(name) is not None]
 

@@ -59,6 +59,8 @@ class PreparedSweep:
         runs = points(config, choices)
         self._folds: Folds | None = None
         source = self._read_source(config, runs)
+        # Options are checked against an empty table in their gold network's domain.
+        self._no_cases = {name: sample(self._inputs["gold", name], 0) for name in self._golds}
         for settings in choices:
             with blamed(f"the run with {_described(settings)}"):
                 self._check(settings)
@@ -106,8 +108,11 @@ class PreparedSweep:
         name = os.fspath(config.table) if is_file else f"<{type(config.table).__name__}>"
         return {"table": name, "read": config.read, "folds": config.folds}
 
+    def _gold_name(self, settings: Settings) -> str:
+        return str(settings.get("gold", self._golds[0]))
+
     def _gold_of(self, settings: Settings) -> Network | None:
-        return self._inputs["gold", settings.get("gold", self._golds[0])] if self._golds else None
+        return self._inputs["gold", self._gold_name(settings)] if self._golds else None
 
     def _variables(self) -> Sequence[str] | dict[str, Sequence[str]]:
         """The variables of the runs' structures, for each gold network if there are several."""
@@ -122,7 +127,7 @@ class PreparedSweep:
             raise InputError("size must be given: how many cases to draw from the gold network")
         prior = prior_source(settings, self._inputs, gold)
         recipe = recipe_for(settings, self._inputs, gold=gold, prior=prior)
-        cases = self._folds.whole if self._folds else sample(gold, 0)
+        cases = self._folds.whole if self._folds else self._no_cases[self._gold_name(settings)]
         recipe.check_for(recipe.score._table(cases).domain)
 
     def batches_with_data(self, numbers: Iterable[int], device: str | None) -> Iterator[Batch]:

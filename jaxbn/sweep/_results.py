@@ -11,7 +11,7 @@ from jaxbn.sweep._columns import Row
 from jaxbn.sweep._folder import read_batches, read_manifest
 from jaxbn.sweep._grid import shown
 from jaxbn.sweep._plot_choice import checked_plot, measures_named
-from jaxbn.sweep._summary import grouped, mean_and_deviation, values_in
+from jaxbn.sweep._summary import grouped, mean_and_deviation, succeeded, values_in
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,12 +41,14 @@ class Results:
         config: The config, with its defaults filled in.
         versions: The versions of jaxbn, JAX, NumPy and Python with which the sweep began.
         n_runs: How many runs the config has. `len(results)` is how many have been made.
+        n_reused: How many runs `run` took from the folder and did not repeat. None from `load`.
         stop_reason: How `run` ended: "finished", "time_limit" or "interrupted". None from `load`.
     """
 
     def __init__(self, folder: Path, manifest: dict[str, Any], stored: list[Row]) -> None:
         self.folder = folder
         self.stop_reason: str | None = None
+        self.n_reused: int | None = None
         self.config: dict[str, Any] = manifest["config"]
         self.versions: dict[str, str] = manifest["versions"]
         self.n_runs: int = manifest["n_runs"]
@@ -73,7 +75,9 @@ class Results:
         """The best structure that a run found."""
         if "arcs" not in self._stored.get(run, {}):
             raise InputError(f"there is no structure for run {run!r}")
-        return Dag(self._variables, self._stored[run]["arcs"])
+        row = self._stored[run]
+        variables = self._variables[row["gold"]] if "gold" in self._settings else self._variables
+        return Dag(variables, row["arcs"])
 
     def summary(self, measures: str | Sequence[str] | None = None) -> list[Row]:
         """Average the successful runs of each combination of settings over repeats, folds and
@@ -88,7 +92,7 @@ class Results:
         """
         names = measures_named(measures, self._columns)
         summaries = []
-        for key, rows in grouped(self._succeeded(), self._settings).items():
+        for key, rows in grouped(succeeded(self.rows), self._settings).items():
             summary = dict(zip(self._settings, key, strict=True)) | {"n": len(rows)}
             for name in names:
                 summary[name], summary[f"{name}_sd"] = mean_and_deviation(values_in(rows, name))
@@ -102,8 +106,11 @@ class Results:
         *,
         panels: str | None = None,
         kind: str = "means",
+        rows: str | None = None,
     ) -> "Figure":
         """Draw measures against a setting, with a series for each choice of the other settings.
+
+        The panels of one measure share their scale.
 
         Args:
             x: The setting on the x axis. Default: the first setting that varies, trying `ess`,
@@ -112,17 +119,18 @@ class Results:
                 `log_likelihood` and `n_arcs`.
             panels: A setting that gets a panel for each of its values.
             kind: "means" draws means with error bars of one standard error. "histogram" draws the
-                distribution of each measure, and takes no `x`.
+                distribution of each measure, and takes no `x`. "heatmap" draws means as colours
+                over `x` and `rows`, with a panel for each choice of the other settings.
+            rows: The setting on a heat map's vertical axis. Default: `eta` if it varies, and
+                otherwise the next setting that does.
         """
         from jaxbn.sweep._plots import draw
 
-        given = {"x": x, "y": y, "panels": panels, "kind": kind}
-        rows = self._succeeded()
-        if not rows:
+        if not succeeded(self.rows):
             raise InputError("no run has succeeded, so there is nothing to plot")
-        options = checked_plot(given, self._settings, rows, self._columns)
-        del options["kind"]  # a histogram is a plot without x
-        return draw(rows, self._settings, title=self.config["title"], **options)
+        given = {"x": x, "y": y, "rows": rows, "panels": panels, "kind": kind}
+        plot = checked_plot(given, self._settings, self.rows, self._columns)
+        return draw(self.rows, self._settings, plot, self.config["title"])
 
     def to_arrow(self) -> Any:
         """The rows as a pyarrow Table, as in results.parquet."""
@@ -135,15 +143,15 @@ class Results:
         optional_import("pandas")
         return self.to_arrow().to_pandas()
 
-    def _succeeded(self) -> list[Row]:
-        return [row for row in self.rows if row["status"] == "ok"]
-
     def __len__(self) -> int:
         return len(self.rows)
 
     def __repr__(self) -> str:
         failed = f", {len(self.failed)} failed" if self.failed else ""
-        return f"<Results of {len(self):,} of {self.n_runs:,} runs{failed}, in {self.folder}>"
+        reused = f", {self.n_reused:,} reused" if self.n_reused else ""
+        return (
+            f"<Results of {len(self):,} of {self.n_runs:,} runs{reused}{failed}, in {self.folder}>"
+        )
 
 
 def _typed(value: Any, kind: str) -> Any:

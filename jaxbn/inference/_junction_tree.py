@@ -7,6 +7,7 @@ answered more cheaply by the pruned tree of `Question`.
 from __future__ import annotations
 
 import copy
+import threading
 import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from jaxbn.kernels import Device
 
 _TREES: dict[tuple[int, Device], JunctionTree] = {}
+_PLANNING = threading.Lock()  # threads that ask for one tree at once would each plan it
 
 
 class JunctionTree(Propagator):
@@ -51,9 +53,10 @@ class JunctionTree(Propagator):
     def of(network: Network, *, device: Device | str | None = None) -> JunctionTree:
         """The network's tree, built once and kept for as long as the network lives."""
         key = id(network), _resolved(device)
-        if key not in _TREES:
-            _TREES[key] = JunctionTree(network, device=key[1])
-            weakref.finalize(network, _TREES.pop, key, None)
+        with _PLANNING:
+            if key not in _TREES:
+                _TREES[key] = JunctionTree(network, device=key[1])
+                weakref.finalize(network, _TREES.pop, key, None)
         return _TREES[key]
 
     def with_tables(self, tables: Mapping[str, Floats]) -> JunctionTree:

@@ -11,7 +11,6 @@ BDe needs the prior probability of every cell of every family (Heckerman, Geiger
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 from collections.abc import Sequence
@@ -29,7 +28,7 @@ from jaxbn.core import (
     Network,
     TooLargeError,
 )
-from jaxbn.core.internal import Floats, Ints, bits, joint_states, listed, notify
+from jaxbn.core.internal import Floats, Ints, listed, notify
 from jaxbn.inference import sample
 from jaxbn.inference.internal import JunctionTree, SetMarginals
 
@@ -42,10 +41,11 @@ _DRAWS_FOR_A_SEARCH = 2**13
 """A search counts them for every family, so they cost about as much as a table of this length."""
 _DRAWS_FOR_A_TABLE = 2**17
 _MOST_REMEMBERED = 2**22
-"""The extended sets are forgotten when they have more probabilities than this."""
+"""The extended states are forgotten when they have more probabilities than this."""
+_MOST_TREE_CELLS = 2**24
 _QUICK_CELLS = 2**20
 _SECONDS_PER_TREE_CELL = 3e-9
-"""For one row of evidence on a CPU. It is not measured, so that no result depends on the machine."""
+"""For one row of evidence on a CPU. It is fixed, so that no result depends on the machine."""
 
 
 def in_states_of(prior: Network, table: Dataset) -> Dataset:
@@ -97,8 +97,8 @@ class PriorJoint:
         first_column = (np.cumsum(whole.sizes) - whole.sizes)[self._positions]
         self._columns = np.concatenate([*map(np.add, first_column, self._states)])
         self.estimated: set[frozenset[str]] = set()
-        self._extended: dict[int, Floats] = {}  # by the set's bitmask
-        self._n_remembered = 0
+        self._extended: dict[bytes, Floats] = {}  # by joint state
+        self._has_said_too_dense = False
 
     @property
     def seconds_per_state(self) -> float:
@@ -110,15 +110,20 @@ class PriorJoint:
         """Roughly what it takes to extend every family of a structure like the prior's."""
         return self.seconds_per_state * sum(each.size for each in self._network.tables.values())
 
-    @functools.cached_property
+    @property
     def is_too_dense(self) -> bool:
-        """Whether the prior has no junction tree that fits, so that `extended` cannot be used."""
-        if self.seconds_per_state < 1e-3:  # which spares planning the tree
-            return False
-        with contextlib.suppress(TooLargeError):
-            JunctionTree.of(self._network)
-            return False
-        return True
+        """Whether the prior's junction tree is too large, so that `extended` cannot be used."""
+        return SetMarginals.of(self._network).tree_cells > _MOST_TREE_CELLS
+
+    def say_too_dense(self) -> None:
+        """Say once that estimates have taken the place of exact probabilities."""
+        if not self._has_said_too_dense:
+            notify(
+                "the prior network is too dense for exact inference, so some exponents are "
+                "estimated from a sample of it, and the scores and tables that use them are "
+                "approximate"
+            )
+        self._has_said_too_dense = True
 
     def is_quick(self, names: Sequence[str]) -> bool:
         """Whether `marginals` finds this set's distribution within a few milliseconds."""
@@ -135,8 +140,7 @@ class PriorJoint:
             try:
                 exact = SetMarginals.of(self._network).joint(names)
             except TooLargeError:
-                if not self.estimated:
-                    _say_too_dense(_DRAWS_FOR_A_TABLE)
+                self.say_too_dense()
                 self.estimated.add(frozenset(names))
             else:
                 picks = (self._states[j] for j in members)
@@ -164,53 +168,19 @@ class PriorJoint:
 
     def probabilities(self, rows: EncodedRows) -> PriorProbabilities:
         """What gives the cells of these rows' batches their probabilities: exactly, if it can."""
+        return self.sampled(rows) if self.is_too_dense else self._remembered
 
-        @functools.cache  # a search that needs only estimates never plans the tree
-        def chosen() -> PriorProbabilities:
-            if not self.is_too_dense:
-                return self._of_batch
-            _say_too_dense(_DRAWS_FOR_A_SEARCH)
-            return self.sampled(rows)
-
-        return lambda batch: chosen()(batch)
-
-    def _of_batch(self, batch: Batch) -> kernels.GivenProbabilities:
-        rows = batch.rows
-        table = np.zeros((batch.shape.table_rows, rows.n_state_columns))
-        if batch.observed:
-            counted, _, states = batch.states()
-            table[counted] = self._fetched(rows, states)
-            return kernels.GivenProbabilities(table)
-        joints = self._extended_sets(rows, [mask | 1 << child for child, mask in batch.families])
-        starts = batch.starts[:, ::2].tolist()
-        for (child, mask), joint, (cells, parents) in zip(
-            batch.families, joints, starts, strict=True
-        ):
-            faster = math.prod([rows.sizes[j] for j in bits(mask & (1 << child) - 1)])
-            by_child = joint.reshape(-1, rows.sizes[child], faster, joint.shape[1]).swapaxes(1, 2)
-            table[cells : cells + len(joint)].reshape(by_child.shape)[:] = by_child
-            totals = by_child.sum(axis=2).reshape(-1, joint.shape[1])
-            table[parents : parents + len(totals)] = totals
-        return kernels.GivenProbabilities(table)
-
-    def _extended_sets(self, rows: EncodedRows, sets: Sequence[int]) -> list[Floats]:
-        """`extended` for each set's joint states. A set serves all its members as the child."""
-        if self._n_remembered > _MOST_REMEMBERED:
-            self._extended, self._n_remembered = {}, 0
-        known = self._extended
-        if new := [*dict.fromkeys(each for each in sets if each not in known)]:
-            members = np.full((len(new), max(map(int.bit_count, new))), len(rows.sizes))
-            for slots, each in zip(members, new, strict=True):
-                slots[: each.bit_count()] = bits(each)
-            states, lengths = joint_states(members, self._domain.sizes)
-            found = self._fetched(rows, states).copy()  # without the padding
-            known.update(zip(new, np.split(found, lengths.cumsum()[:-1]), strict=True))
-            self._n_remembered += found.size
-        return [known[each] for each in sets]
-
-    def _fetched(self, rows: EncodedRows, states: Ints) -> Floats:
-        found: Floats = kernels.fetch(self.extended(rows, states))
-        return found[: len(states)]
+    def _remembered(self, batch: Batch, _: Ints, states: Ints) -> Floats:
+        """`extended`, on the host. A joint state serves every family and table that has it."""
+        n_columns = batch.rows.n_state_columns
+        if len(self._extended) * n_columns > _MOST_REMEMBERED:
+            self._extended = {}
+        known, states = self._extended, np.ascontiguousarray(states)
+        keys: list[bytes] = states.view(f"V{states.itemsize * states.shape[1]}").ravel().tolist()
+        if new := {key: i for i, key in enumerate(keys) if key not in known}:
+            found = kernels.fetch(self.extended(batch.rows, states[[*new.values()]]))
+            known.update(zip(new, found[: len(new)].copy(), strict=True))
+        return np.array([known[key] for key in keys]).reshape(len(keys), n_columns)
 
     def extended(self, rows: EncodedRows, states: Ints) -> jax.Array:
         """[padded rows, state columns] p(a row's states, a variable's state), on the device.
@@ -265,13 +235,6 @@ def _joint(
     """Column -1 adds no variable. The last two are the uniform distribution's factors."""
     joint = jnp.where(columns < 0, 1, posteriors[:, columns]) * jnp.exp(log_evidence)[:, None]
     return jnp.maximum(kept * joint + jnp.outer(of_row, of_column), SMALLEST_PROBABILITY)
-
-
-def _say_too_dense(draws: int) -> None:
-    notify(
-        "the prior network is too dense for exact inference, so exponents are estimated from "
-        f"{draws:,} cases drawn from it, and the scores and tables that use them are approximate"
-    )
 
 
 def _covering(prior: Network, domain: Domain) -> Network:

@@ -19,10 +19,12 @@ import jax
 from jaxbn.core.internal import Family
 from jaxbn.kernels._counting._batch import Batch
 from jaxbn.kernels._rows import EncodedRows
-from jaxbn.kernels._runtime import overlapped, retried
+from jaxbn.kernels._runtime import n_cores, overlapped, retried, thread_pool
 
 Launch = Callable[[], jax.Array]
 """Starts a kernel, and returns a result that may not be ready yet."""
+
+_FAMILIES_WORTH_A_CORE = 4
 
 
 @jax.tree_util.register_dataclass
@@ -69,22 +71,44 @@ class Counter(abc.ABC):
         return self.prepare(batch, Reduction())()
 
     def run(
-        self, families: Sequence[Family], reduce: Callable[[Batch], Reduction], advice: str
+        self,
+        families: Sequence[Family],
+        reduce: Callable[[Batch], Reduction],
+        advice: str,
+        finish: Callable[[Batch, jax.Array], jax.Array] | None = None,
     ) -> Iterator[tuple[Batch, jax.Array]]:
         """Count distinct families, and yield each batch with its finished result.
 
         When memory runs out, the families that are left are packed anew into smaller batches.
-        `advice` ends the error message if even one family does not fit.
+        `advice` ends the error message if even one family does not fit. `finish` is further work
+        on each result, which is shared among the cores.
         """
         done: set[Family] = set()
 
         def attempt() -> Iterator[tuple[Batch, jax.Array]]:
             left = [key for key in families if key not in done] if done else families
-            for batch, result in overlapped(self._started(left, reduce), self.in_flight):
+            if finish is None:
+                results = overlapped(self._started(left, reduce), self.in_flight)
+            else:
+                results = overlapped(self._finishing(left, reduce, finish), n_cores())
+            for batch, result in results:
                 done.update(batch.keys)
                 yield batch, result
 
         return retried(attempt, self.halve, self.rows.device, advice) if families else iter(())
+
+    def _finishing(
+        self,
+        families: Sequence[Family],
+        reduce: Callable[[Batch], Reduction],
+        finish: Callable[[Batch, jax.Array], jax.Array],
+    ) -> Iterator[tuple[Batch, Callable[[], jax.Array]]]:
+        cores = n_cores() if self.rows.uses_cpu_kernel else 1
+        parts = max(1, min(cores, len(families) // _FAMILIES_WORTH_A_CORE))
+        for first in range(parts):
+            for batch in self.batches(families[first::parts]):
+                result = self.prepare(batch, reduce(batch))()
+                yield batch, thread_pool().submit(finish, batch, result).result
 
     def _started(
         self, families: Sequence[Family], reduce: Callable[[Batch], Reduction]

@@ -5,8 +5,6 @@ from jaxbn.kernels._scoring._launcher import Launched, Launcher
 from jaxbn.kernels._scoring._log_gamma import LARGEST_ARGUMENT, log, log_gamma
 from jaxbn.kernels._scoring._neighbours import Groups, NeighbourScorer
 from jaxbn.kernels._scoring._priors import (
-    GivenProbabilities,
     PriorProbabilities,
     PriorSample,
-    Probabilities,
 )

@@ -1,7 +1,9 @@
 """Scoring families: a counter, with the scoring of each batch as its reduction."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,11 +11,24 @@ import numpy as np
 from jaxbn.core.internal import Family, Floats
 from jaxbn.kernels._counting import Batch, Reduction, counter_for
 from jaxbn.kernels._rows import EncodedRows
-from jaxbn.kernels._runtime import float64, is_out_of_memory, padded_size, pick
+from jaxbn.kernels._runtime import (
+    CPU_OPTIONS,
+    compiled_once,
+    fetch,
+    float64,
+    is_out_of_memory,
+    padded_size,
+    pick,
+)
 from jaxbn.kernels._scoring._formula import Formula
 from jaxbn.kernels._scoring._lookup import lookup_for
 from jaxbn.kernels._scoring._neighbours import NeighbourScorer
-from jaxbn.kernels._scoring._priors import PriorProbabilities
+from jaxbn.kernels._scoring._priors import (
+    GivenPrior,
+    GivenProbabilities,
+    PriorProbabilities,
+    PriorSample,
+)
 from jaxbn.kernels._scoring._table import scoring
 
 Launched = Iterator[tuple[list[Family], jax.Array]]
@@ -70,7 +85,12 @@ class Launcher:
 
     def launch(self, families: Sequence[Family]) -> Launched:
         """Score distinct families, and yield each batch when it has finished."""
-        for batch, scores in self._counter.run(families, self._scoring, _ADVICE):
+        if self._prior is None or isinstance(self._prior, PriorSample):
+            results = self._counter.run(families, self._scoring, _ADVICE)
+        else:
+            finish = functools.partial(self._scored_after_counting, self._prior)
+            results = self._counter.run(families, lambda _: Reduction(), _ADVICE, finish)
+        for batch, scores in results:
             yield batch.keys, scores
 
     def start(self, families: Sequence[Family]) -> Launched:
@@ -101,8 +121,28 @@ class Launcher:
         return picked
 
     def _scoring(self, batch: Batch) -> Reduction:
-        probabilities = None if self._prior is None else self._prior(batch)
+        probabilities = self._prior(batch) if isinstance(self._prior, PriorSample) else None
         return scoring(batch, self._formula, self._strengths, probabilities, self._lookup)
+
+    def _scored_after_counting(self, prior: GivenPrior, batch: Batch, table: Any) -> jax.Array:
+        """Probabilities are dear, so only the rows in which some case falls get them."""
+        rows, table = batch.rows, fetch(table)
+        counted, family, states = batch.states()
+        has_cases = table[counted, rows.columns.upper[sum(rows.sizes)]] != 0
+        kept = counted[has_cases]
+        found = prior(batch, family[has_cases], states[has_cases])
+        counts, probabilities = np.zeros_like(table), np.zeros((len(table), rows.n_state_columns))
+        counts[: len(kept)], probabilities[: len(kept)] = table[kept], found
+        given = GivenProbabilities(probabilities)
+        reduction = scoring(batch, self._formula, self._strengths, given, kept=kept)
+        with compiled_once((reduction.function, batch.shape, table.shape, rows.device)), float64():
+            scores: jax.Array = _reducer(rows.device.platform)(reduction, counts)
+        return scores.block_until_ready()
+
+
+@functools.cache
+def _reducer(platform: str) -> Any:
+    return jax.jit(Reduction.__call__, compiler_options=CPU_OPTIONS if platform == "cpu" else None)
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbn.core import Dataset
-from jaxbn.core.internal import Engine, number_rows
+from jaxbn.core.internal import Engine, Floats, Ints, number_rows
 from jaxbn.kernels._counting import Batch, Observed, counter_for
 from jaxbn.kernels._rows import Cases, EncodedRows, StateColumns
 from jaxbn.kernels._runtime import cut, pick
@@ -22,7 +22,7 @@ from jaxbn.kernels._scoring._formula import Cells
 
 
 class GivenProbabilities(NamedTuple):
-    """A probability for each cell. Those of cells without a count are not read."""
+    """A probability for each cell."""
 
     table: Any  # [table rows, state columns]
 
@@ -52,7 +52,10 @@ class SampledProbabilities(NamedTuple):
 
 
 Probabilities = GivenProbabilities | SampledProbabilities
-PriorProbabilities = Callable[[Batch], Probabilities]
+
+GivenPrior = Callable[[Batch, Ints, Ints], Floats]
+"""Takes the family and the states of some rows of a batch's table, as in `Batch.states`, and
+returns their [rows, state columns] probabilities. Several threads may call it at once."""
 
 
 def state_counts(stored: jax.Array, columns: StateColumns) -> jax.Array:
@@ -96,3 +99,6 @@ class PriorSample:
         row_of[of_parents[parents]] = parents[:, None] + 1
         row_of[of_parents[cells], seen[-1, cells]] = cells
         return observed._replace(cell_of_case=row_of[of_parents[n_listed:], both[-1, n_listed:]])
+
+
+PriorProbabilities = GivenPrior | PriorSample

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbn.core.internal import Floats
+from jaxbn.core.internal import Floats, Ints
 from jaxbn.kernels._counting import Batch, FamilyFacts, Reduction, Runs
 from jaxbn.kernels._rows import StateColumns
 from jaxbn.kernels._runtime import Device, add_rows, cut, padded_size, pick, put, row_at
@@ -67,10 +67,12 @@ def scoring(
     strengths: Floats,
     prior_probabilities: Probabilities | None = None,
     lookup: Lookup | None = None,
+    kept: Ints | None = None,
 ) -> Reduction:
     """The reduction to [families, width, grid] scores, laid out as `Scorer.extensions` describes.
 
-    `strengths` is [variables, grid]: each child's equivalent sample sizes.
+    `strengths` is [variables, grid]: each child's equivalent sample sizes. With `kept`, the table
+    will hold only those of its rows, one after another.
     """
     rows, places, n, grid = batch.rows, batch.shape.families, len(batch.keys), strengths.shape[1]
     run_facts, families = _constant_run_facts(places, grid).copy(), batch.family_facts()
@@ -81,7 +83,9 @@ def scoring(
     used.child_states[..., 0] = families.child_states
     used.strengths[:] = strengths[families.child.astype(np.intp)]
     runs = np.full(batch.shape.table_rows + 1, 4 * places, np.int32)
-    runs[: batch.n_rows] = np.arange(4 * n, dtype=np.int32).repeat(batch.lengths.ravel())
+    of_rows = np.arange(4 * n, dtype=np.int32).repeat(batch.lengths.ravel())
+    of_rows = of_rows if kept is None else of_rows[kept]
+    runs[: len(of_rows)] = of_rows
     zeros = _ready_zeros(places, grid, rows.n_state_columns, rows.width, rows.device)
     columns, priors = rows.device_columns, prior_probabilities
     operands = _Operands(

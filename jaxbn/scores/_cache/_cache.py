@@ -20,7 +20,6 @@ import numpy as np
 from jaxbn._deferred import kernels
 from jaxbn.core import Dataset, InputError, Scorer, TooLargeError
 from jaxbn.core.internal import (
-    QUICK_SECONDS,
     BulkReader,
     Engine,
     Family,
@@ -215,8 +214,8 @@ class ScoreCache(Scorer):
         return self._read(families)[range(len(families)), [child for child, _ in families]]
 
     def _counts_on_host(self, families: Sequence[Family]) -> bool:
-        """Whether the prior network makes extensions too costly, and the tables can be listed."""
-        if self._joint is None or self._joint.seconds_per_structure <= QUICK_SECONDS:
+        """Whether a prior network makes extensions dear, and the families' tables can be listed."""
+        if self._joint is None:
             return False
         cells = (math.prod(self._rows.sizes[j] for j in bits(m | 1 << c)) for c, m in families)
         return self._rows.peers is None and 0 < max(cells, default=0) <= MOST_CELLS
@@ -408,6 +407,8 @@ def _read_together(requests: Sequence[tuple[ScoreCache, Sequence[Family]]]) -> l
         if cache._prior is not None and families:
             block += cache._prior.extensions(families)
         cache._checked(block)
+        if families and cache._joint is not None and cache._joint.is_too_dense:
+            cache._joint.say_too_dense()
     return blocks
 
 

@@ -9,7 +9,6 @@ works them out itself, which is quicker than being sent one for each cell.
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from jaxbn._deferred import jax, jnp, kernels
 from jaxbn.core import Domain, InputError
-from jaxbn.core.internal import Floats, bits, check_positive, listed, table_shape
+from jaxbn.core.internal import Floats, Ints, bits, check_positive, listed, table_shape
 from jaxbn.scores._base import ArcWeights, Centre, Kappa
 from jaxbn.scores._formulas._score import Score, register
 from jaxbn.scores._given_counts import FamilyCounts, evaluate
@@ -131,16 +130,15 @@ class BD(DirichletScore):
         return np.full(len(names), self._constant)
 
     def _prior_probabilities(self, rows: EncodedRows) -> PriorProbabilities | None:
-        return None if self._function is None else functools.partial(self._called_exponents, rows)
+        return None if self._function is None else self._called_exponents
 
     def _prior_key(self) -> Hashable:
         return id(self._function)
 
-    def _called_exponents(self, rows: EncodedRows, batch: Batch) -> kernels.GivenProbabilities:
-        names = rows.domain.variables
+    def _called_exponents(self, batch: Batch, family_of_row: Ints, all_states: Ints) -> Floats:
+        rows, names = batch.rows, batch.rows.domain.variables
         first_column = [0, *itertools.accumulate(rows.sizes)]
-        exponents = np.ones((batch.shape.table_rows, rows.n_state_columns))
-        counted, family_of_row, all_states = batch.states()
+        exponents = np.ones((len(all_states), rows.n_state_columns))
         for i, (child, mask) in enumerate(batch.families):
             ours = family_of_row == i
             states, parents = all_states[ours], bits(mask)
@@ -154,8 +152,8 @@ class BD(DirichletScore):
                 table = table.swapaxes(-1, -2) if more else table[..., None]
                 table = np.concatenate([table, table.sum(axis=-2, keepdims=True)], axis=-2)
                 columns = slice(first_column[added], first_column[added] + table.shape[-1])
-                exponents[counted[ours], columns] = table[index]
-        return kernels.GivenProbabilities(exponents)
+                exponents[ours, columns] = table[index]
+        return exponents
 
 
 @register("k2")

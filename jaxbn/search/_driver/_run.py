@@ -10,7 +10,7 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ from jaxbn.core.internal import (
     Options,
     Positive,
     PositiveCount,
+    arc_masks,
     check_deadline,
     notify,
     progress_bar,
@@ -104,7 +105,8 @@ class Run:
         self.findings: Any = None  # what a finished search leaves for a `Guide`
         self.look_ahead = True  # turned off when other searches fill the launches
         self.keeps_links = False  # set where the steps go through `with_links`
-        self.sampled_prior = False
+        self.sampled_prior = self.is_resample = False
+        self.near_misses: Callable[[], list[Family]] = list  # what a later stage should score
         self.pdag: Pdag | None = None  # set by a search, such as PC, that finds one
         self._trace: list[TracePoint] = []
         self._trace_stride = 1
@@ -132,6 +134,12 @@ class Run:
         """Count the time of earlier stages as this run's own."""
         self.spent = seconds
         self.set_clock(seconds)
+
+    def resume(self, found: SearchResult) -> None:
+        """Go on from an earlier stage on the same scorer, with its structures and its trace."""
+        for dag, log_score, _ in found.top:
+            self.top.offer(log_score, arc_masks(self.space.names, dag.arcs))
+        self._trace, self.steps = list(found.trace), found.trace[-1].step + 1
 
     def check_time(self) -> None:
         """End the search if its time is up and it has visited a structure.

@@ -85,7 +85,7 @@ class Search(Options, abc.ABC):
         found = yield self._begin(estimate or scorer, options)
         if estimate is None:
             return found
-        run = rescored(found, scorer, options)
+        run = rescored([found], scorer, options)
         run.sampled_prior = True
         return run.result("finished" if found.stop_reason == "optimal" else found.stop_reason)
 

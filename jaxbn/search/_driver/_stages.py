@@ -5,8 +5,6 @@ a *stage*, and a search's `_stages` method yields them one by one and is sent th
 stages of many searches can therefore go in lockstep. No stand-in's score reaches the user.
 """
 
-import contextlib
-import dataclasses
 from collections.abc import Callable, Generator, Sequence
 
 from jaxbn.core import Scorer
@@ -56,20 +54,11 @@ def search_together(
     return [*outcomes.values()]
 
 
-def following(found: SearchResult, begin: Callable[[], Job]) -> Stages:
-    """One more stage, with the clock going on. It returns `found` itself if it is interrupted."""
-    with contextlib.suppress(KeyboardInterrupt):
-        if found.stop_reason != "interrupted":
-            run, steps = begin()
-            run.continue_from(found.seconds)
-            return (yield run, steps)
-    return dataclasses.replace(found, stop_reason="interrupted")
-
-
-def rescored(found: SearchResult, scorer: Scorer, options: RunOptions) -> Run:
-    """A run that has visited the structures of a stand-in's result, with their true scores."""
+def rescored(results: Sequence[SearchResult], scorer: Scorer, options: RunOptions) -> Run:
+    """A run that has visited the structures of earlier stages, with their true scores."""
     run = Run(scorer, options)
-    run.continue_from(found.seconds)
-    for each in found.top:
-        run.visit(scorer.log_score(each.dag), arc_masks(scorer.names, each.dag.arcs))
+    run.continue_from(results[-1].seconds)
+    for dag in dict.fromkeys(each.dag for found in results for each in found.top):
+        run.visit(scorer.log_score(dag), arc_masks(scorer.names, dag.arcs))
+    run.spent = run.seconds
     return run

@@ -10,6 +10,7 @@ Resamples of a table start from random orders, on the sets that the whole table'
 """
 
 import contextlib
+import functools
 import itertools
 import math
 import time
@@ -18,30 +19,28 @@ from dataclasses import dataclass, replace
 
 from jaxbn._deferred import kernels
 from jaxbn.core import Scorer
-from jaxbn.core.internal import QUICK_SECONDS, SLOTS, PositiveCount
+from jaxbn.core.internal import QUICK_SECONDS, SLOTS, Family, PositiveCount
 from jaxbn.search._driver import (
     Guide,
     Job,
     Outcome,
     Run,
     RunOptions,
-    Search,
     SearchResult,
     SearchSpace,
     Stages,
     Steps,
     StopReason,
-    following,
     in_turns,
     register,
     rescored,
 )
 from jaxbn.search._local import StartingSearch, Walk, climb, fill_top, starting_graph
-from jaxbn.search._order._confirming import confirmed_climb
 from jaxbn.search._order._copies import gather_copies
 from jaxbn.search._order._graphs import ScoredGraph
 from jaxbn.search._order._growth import inherit
 from jaxbn.search._order._pool import Pool
+from jaxbn.search._order._refining import ExactScores, confirmed_climb, near_misses, reorder
 from jaxbn.search._order._rounds import Round, Rounds
 
 _MOST_VARIABLES_FROM_EMPTY = 500
@@ -63,9 +62,10 @@ benchmark's tables. Regions then wait for later rounds, which spares their compi
 _RESAMPLE_ROUNDS = (Round(explores=False),) * 3
 """What a resample does after its first search of the inherited sets."""
 
-import os
-
-_GAIN_WORTH_ROUNDS, _FURTHER_ROUNDS = float(os.environ.get("G", 5)), int(os.environ.get("R", 2))
+_FURTHER_ROUNDS = 3
+_GAIN_WORTH_ROUNDS, _GAIN_FOR_EACH_PAIR = 5.0, 1e-3
+"""In nats. If a prior network's tables gain more than both, they disagree with the first stage, and
+get rounds of their own. Those score every pair of variables, so a wide table must gain more."""
 
 _MOST_PAIRS = 2**22
 """A batch has at most this many pairs of variables in all, which bounds its memory."""
@@ -95,6 +95,7 @@ class OrderSearch(StartingSearch):
         if not _fits_the_slots(run):
             return (yield from _polish(walk, walk.parents))
         search, polished = Rounds([run], [_graph_of(walk)], self.order_chains), -math.inf
+        run.near_misses = functools.partial(near_misses, search.pool, 0)
         for done, plan in enumerate(self._plans(run.n), 1):
             search.run(plan)
             yield []  # lets the driver show progress
@@ -116,25 +117,49 @@ class OrderSearch(StartingSearch):
         if rough is None:
             return (yield from super()._stages(scorer, options))
         options.check(SearchSpace.of(scorer, options.constraints))
-        limit = options.time_limit
+        limit, exact = options.time_limit, ExactScores(scorer)
         first = replace(options, top=1, per_class=False, time_limit=limit and limit / 2)
-        found = began = yield self._begin(rough, first)
+        guided, steps = self._begin(rough, first)
+        found = yield guided, steps
         estimate = scorer._estimate(QUICK_SECONDS)
 
-        def then(search: Search) -> Stages:
-            return following(found, lambda: search._begin(estimate or scorer, options))
+        def refined(guided: Run, *earlier: SearchResult) -> Stages:
+            run = rescored(earlier, scorer, options)
+            run.sampled_prior, run.keeps_links = estimate is not None, True
+            if earlier[-1].stop_reason == "interrupted":
+                return run.result("interrupted")
+            return (yield run, self._refine(run, exact, guided.near_misses(), estimate))
 
-        found = yield from then(_Polish(start=found.dag))
-        if found.stop_reason == "converged" and (limit or _gain(found) > _GAIN_WORTH_ROUNDS):
-            rounds = min(self.rounds, _FURTHER_ROUNDS)
-            found = yield from then(replace(self, start=found.dag, rounds=rounds))
-        if estimate is None and found.top is not began.top:
+        found = yield from refined(guided, found)
+        gain = found.log_score - found.trace[0].log_score
+        is_misled = gain > max(_GAIN_WORTH_ROUNDS, _GAIN_FOR_EACH_PAIR * guided.n**2)
+        if found.stop_reason != "converged" or guided.is_resample or not (limit or is_misled):
             return found
-        run = rescored(found, scorer, options)
-        run.sampled_prior = run.keeps_links = True
-        if estimate is None or found.stop_reason != "converged":
-            return run.result(found.stop_reason)
-        return (yield run, confirmed_climb(run, estimate))
+        further = replace(self, start=found.dag, rounds=min(self.rounds, _FURTHER_ROUNDS))
+        # The last tenth of a time limit is left for refining what an estimate finds.
+        last = options if estimate is None else replace(options, time_limit=limit and limit * 0.9)
+        guided, steps = further._begin(estimate or scorer, last)
+        guided.continue_from(found.seconds)
+        if estimate is None:
+            guided.resume(found)
+            return (yield guided, steps)
+        try:
+            more = yield guided, steps
+        except KeyboardInterrupt:
+            return replace(found, stop_reason="interrupted")
+        found = yield from refined(guided, found, more)
+        is_cut_short = more.stop_reason == "time_limit" and found.stop_reason == "converged"
+        return replace(found, stop_reason="time_limit") if is_cut_short else found
+
+    def _refine(
+        self, run: Run, exact: ExactScores, families: Sequence[Family], estimate: Scorer | None
+    ) -> Steps[StopReason]:
+        yield []
+        if families:
+            reorder(run, exact, families, self.order_chains)
+        if estimate is None and not run.space.links:
+            return (yield from _polish(Walk(run), run.top.kept[0].parents))
+        return (yield from confirmed_climb(run, exact, estimate or run.scorer))
 
     def _begin(self, scorer: Scorer, options: RunOptions) -> Job:
         run, steps = super()._begin(scorer, options)
@@ -196,6 +221,8 @@ class OrderSearch(StartingSearch):
             search = Rounds(runs, [*map(_graph_of, walks)], self.order_chains)
             for plan in itertools.islice(self._plans(runs[0].n), self._n_rounds(runs[0].n)):
                 search.run(plan)
+        for i, run in enumerate(runs):
+            run.near_misses = functools.partial(near_misses, search.pool, i)
         ends = zip(walks, search.best, strict=True)
         return in_turns([(walk.run, _polish(walk, best.parents)) for walk, best in ends])
 
@@ -216,18 +243,6 @@ class Auto(OrderSearch):
         return "finished"
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Polish(StartingSearch):
-    def steps(self, run: Run) -> Steps[StopReason]:
-        return (
-            yield from _polish(Walk(run), (yield from starting_graph(run, self.start, run.rng())))
-        )
-
-
-def _gain(found: SearchResult) -> float:
-    return found.log_score - found.trace[0].log_score
-
-
 def _resamples(runs: Sequence[Run], whole: Pool) -> list[Outcome]:
     """A shorter search for each resample, with one chain, on the whole table's sets and its own."""
     with _sharing_the_time(runs):
@@ -238,6 +253,8 @@ def _resamples(runs: Sequence[Run], whole: Pool) -> list[Outcome]:
         search.search(Round(blocks=2))
         for plan in _RESAMPLE_ROUNDS:
             search.run(plan)
+    for run in runs:
+        run.is_resample = True
     return [run.result("converged") for run in runs]
 
 

@@ -7,7 +7,7 @@ from jaxbn.cli._report import columns
 from jaxbn.core import Dag
 from jaxbn.core.internal import slices_text
 from jaxbn.learning.internal import DynamicResult
-from jaxbn.scores import Score
+from jaxbn.scores import Auto, Score
 from jaxbn.search import SearchResult
 
 _TITLES = {"bde": "BDe", "bdeu": "BDeu", "bds": "BDs", "loglik": "log-likelihood"}
@@ -34,11 +34,16 @@ def score_rows(score: Score, prior_name: str | None) -> list[tuple[str, str]]:
     if score.structure_prior is None:
         centre_name = "the empty graph"
     around = f"kappa = {score.kappa:.6g} for each arc that differs from {centre_name}"
+    if isinstance(score, Auto) and score.arc_odds is not None:
+        around = (
+            f"odds of {score.arc_odds:.3g} for each arc of the prior network, as the data "
+            f"suggest, and of {score.kappa:.3g} for any other"
+        )
     return [("Score", described), ("Structure prior", around if score.kappa < 1 else "uniform")]
 
 
 def log_score_text(figure: str, kind: str, approximate: bool) -> str:
-    """A log score, with a note on how it was computed if the table had missing cells."""
+    """A log score, with a note on how it was computed if it is not the plain one."""
     notes = [note for prefix, note in _ON_INCOMPLETE.items() if kind.startswith(prefix)]
     notes += ["with BGe for numeric variables"] * kind.endswith("+bge")
     notes += ["approximate, by sampling"] * approximate

@@ -13,6 +13,7 @@ import sys
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,11 @@ class _Factor:
     scope: int
     inputs: tuple["_Factor", ...] = ()
     cost: int = 0  # the cells of its own product, and of all that lead to it
-    values: Floats | None = None
+    values: Any = None  # until it is worked out
+
+
+_Key = tuple[int | _Factor, ...]
+"""A variable and the factors that it is summed out of, or a set's bitmask alone."""
 
 
 class SetMarginals:
@@ -67,7 +72,7 @@ class SetMarginals:
             values = network.tables[name].transpose(np.argsort(turns))
             self._tables[child] = _Factor(mask_of(turns), values=values)
             self._ancestors[child] = self._ancestral(parents) | 1 << child
-        self._sums: dict[tuple[int | _Factor, ...], _Factor] = {}
+        self._sums: dict[_Key, _Factor] = {}
         self._cells = 0
 
     @staticmethod
@@ -112,13 +117,13 @@ class SetMarginals:
             left = factor.scope & summed
             buckets[left & -left].append(factor)
         for variable in bits(ancestors & summed):
-            key = variable, *buckets[1 << variable]
+            key: _Key = variable, *buckets[1 << variable]
             factor = self._sums.get(key) or self._new(key, buckets[1 << variable], 1 << variable)
             left = factor.scope & summed
             buckets[left & -left].append(factor)
         return self._new((kept,), buckets[0], 0)
 
-    def _new(self, key: tuple[int | _Factor, ...], inputs: list[_Factor], summed: int) -> _Factor:
+    def _new(self, key: _Key, inputs: list[_Factor], summed: int) -> _Factor:
         scope = functools.reduce(operator.or_, (each.scope for each in inputs), 0)
         cost = math.prod([self._sizes[v] for v in bits(scope)]) + sum(each.cost for each in inputs)
         self._cells += _CELLS_OF_OVERHEAD
@@ -142,8 +147,7 @@ class SetMarginals:
             # Members of the set may come before the variable that is summed out.
             summed = tuple(i for i, v in enumerate(axes) if not factor.scope >> v & 1)
             self._keep(factor, product.sum(axis=summed))
-        assert wanted.values is not None
-        return wanted.values
+        return np.asarray(wanted.values)
 
     def _keep(self, factor: _Factor, values: Floats) -> None:
         factor.values = np.asarray(values)

@@ -13,10 +13,9 @@ import numpy as np
 from jaxbn.continuous import MixedDataset
 from jaxbn.core import Dag, Dataset
 from jaxbn.core.internal import Bools, Floats, Ints, notify
-from jaxbn.learning._counts import family_counts
 from jaxbn.learning._mixed import numeric_cautions
 from jaxbn.scores import Auto, Score
-from jaxbn.scores.internal import MOST_CELLS, FamilyCounts
+from jaxbn.scores.internal import MOST_CELLS, FamilyCounts, family_counts
 
 _ROWS_SCREENED, _SCREEN_GROWTH = 128, 8  # rows in the first sample, and the factor to the next
 _CASES_AGAINST_CHANCE = 10  # repeats that are needed before one column determines another

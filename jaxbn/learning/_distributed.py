@@ -12,7 +12,7 @@ import functools
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,11 @@ from jaxbn.core import Dag, Dataset, Domain, InputError, Network, Pdag, TooLarge
 from jaxbn.core.internal import Floats, PathLike, listed, on_device, table_shape
 from jaxbn.io.internal import TableLike, natural_key
 from jaxbn.learning._changes import ArcChanges
-from jaxbn.learning._counts import family_counts, network_from_counts
+from jaxbn.learning._counts import network_from_counts
 from jaxbn.learning._options import Recipe
 from jaxbn.learning._result import LearnResult
 from jaxbn.scores import ScoreCache
-from jaxbn.scores.internal import checked_table, sources_on
+from jaxbn.scores.internal import checked_table, family_counts, sources_on
 from jaxbn.search import ScoredDag, SearchResult, TracePoint
 
 
@@ -67,6 +67,14 @@ def learn_distributed(data: TableLike | Sequence[PathLike], **options: Any) -> L
     totals, whole, experiments = zip(*facts, strict=True)
     cases = cases._replace(totals=[sum(totals)], whole=all(whole))
     rows = peers.all_succeed(lambda: kernels.place_rows(cases, recipe.engine, peers))
+
+    def pooled(dag: Dag, table: Dataset) -> dict[str, Floats]:
+        counts = _all_counts(dag, table, peers)
+        if isinstance(counts, TooLargeError):
+            raise counts
+        return counts
+
+    recipe = replace(recipe, score=recipe.score._for_table(table, pooled))
 
     def lead() -> dict[str, Any]:
         try:
@@ -190,6 +198,7 @@ def _to_json(found: SearchResult) -> dict[str, Any]:
         "trace": [(step, seconds, float(score)) for step, seconds, score in found.trace],
         "stop_reason": found.stop_reason,
         "seconds": found.seconds,
+        "flags": {"approximate": found.approximate, "sampled_prior": found.sampled_prior},
         "pdag": None if found._pdag is None else (found.pdag.arcs, found.pdag.edges),
     }
 
@@ -200,5 +209,6 @@ def _from_json(fields: dict[str, Any], variables: Sequence[str]) -> SearchResult
         trace=tuple(TracePoint(*point) for point in fields["trace"]),
         stop_reason=fields["stop_reason"],
         seconds=fields["seconds"],
+        **fields["flags"],
         _pdag=None if fields["pdag"] is None else Pdag(variables, *fields["pdag"]),
     )

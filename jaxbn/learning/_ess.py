@@ -20,9 +20,8 @@ from jaxbn._deferred import jax, jit, jnp, kernels
 from jaxbn.core import Dag, Dataset, InputError, Network
 from jaxbn.core.internal import Floats, notify, number_rows, over, structure_of
 from jaxbn.io.internal import TableLike, as_dataset
-from jaxbn.learning._counts import family_counts
 from jaxbn.scores import BDe, Score
-from jaxbn.scores.internal import families_of, weights_for
+from jaxbn.scores.internal import families_of, family_counts, weights_for
 
 LEAST_ESS, MOST_ESS = 1e-3, 1e6
 """The range of N'. These and the limits below are round figures, not tuned."""

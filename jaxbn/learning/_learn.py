@@ -38,7 +38,6 @@ from jaxbn.core.internal import (
 )
 from jaxbn.io.internal import TableLike
 from jaxbn.learning._cautions import give_cautions
-from jaxbn.learning._counts import family_counts
 from jaxbn.learning._dynamic import learn_dynamic
 from jaxbn.learning._ensemble import with_members
 from jaxbn.learning._ess import learn_ess
@@ -57,7 +56,7 @@ from jaxbn.learning._options import (
 )
 from jaxbn.learning._result import LearnResult
 from jaxbn.scores import Score
-from jaxbn.scores.internal import kind_on
+from jaxbn.scores.internal import family_counts, kind_on
 from jaxbn.search import Search, Tabu
 from jaxbn.search.internal import StartingSearch
 from jaxbn.temporal.internal import Sequences
@@ -149,6 +148,7 @@ def learn_with(recipe: Recipe, table: Dataset) -> LearnResult:
         )
         recipe.score._check_formula("learning from missing cells")
         _say_what_is_assumed(recipe, table)
+    recipe = dataclasses.replace(recipe, score=recipe.score._for_table(table))
     alone = dataclasses.replace(recipe, ensemble=None)
     if recipe.has_members and recipe.time_limit is not None:
         alone = dataclasses.replace(alone, time_limit=recipe.time_limit / 2)
@@ -208,7 +208,7 @@ def _by_structural_em(recipe: Recipe, table: Dataset, started: float) -> LearnRe
         data=table,
         score_kind=kind if candidates.trace else f"completed-{recipe.score.kind}",
         device=kernels.describe_device(kernels.choose_device(recipe.device)),
-        approximate=candidates.approximate,
+        approximate=candidates.approximate or recipe.score._has_estimated(table.domain, found.dag),
         _recipe=recipe,
         _starts=candidates.networks,
         _fits=candidates.posteriors(table.domain) if had_to_end else {},

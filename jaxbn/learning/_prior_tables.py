@@ -11,9 +11,8 @@ import numpy as np
 
 from jaxbn.continuous import MixedNetwork
 from jaxbn.core import Dataset, InputError, Network
-from jaxbn.learning._counts import family_counts
 from jaxbn.scores import Auto, Score
-from jaxbn.scores.internal import families_of
+from jaxbn.scores.internal import families_of, family_counts
 
 _SMALL_CHANGE = 0.05  # a round figure, not tuned
 

@@ -46,10 +46,10 @@ class LearnResult(SearchResult):
         inherited = {field.name: getattr(found, field.name) for field in dataclasses.fields(found)}
         return cls(**inherited | fields)
 
-    @property
+    @functools.cached_property
     def score(self) -> Score:
         """The score, with the priors that were used and the N' and κ that "auto" chose."""
-        return self._recipe.score._for_variables(len(self.data.variables))
+        return self._recipe.score._for_table(self.data)._for_variables(len(self.data.variables))
 
     @property
     def search(self) -> str:

@@ -3,7 +3,6 @@
 from jaxbn.learning._cautions import cautions, give_cautions
 from jaxbn.learning._changes import deletion_losses
 from jaxbn.learning._classifier import naive_bayes
-from jaxbn.learning._counts import family_counts
 from jaxbn.learning._dynamic import DynamicResult, learn_dynamic, without_lags
 from jaxbn.learning._incomplete import completed, observed_kind, observed_score, with_chosen_ess
 from jaxbn.learning._learn import learn_since, learn_with
@@ -33,3 +32,4 @@ from jaxbn.learning._options import (
 )
 from jaxbn.learning._parameters import FitOptions, start_for
 from jaxbn.learning._prior_tables import weighs_its_prior
+from jaxbn.scores.internal import family_counts

@@ -11,7 +11,7 @@ from __future__ import annotations
 import abc
 import copy
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -27,7 +27,7 @@ from jaxbn.core.internal import (
     table_shape,
 )
 from jaxbn.io.internal import arcs_if_dynamic, as_dag
-from jaxbn.scores._given_counts import FamilyCounts, evaluate, families_of
+from jaxbn.scores._given_counts import FamilyCounts, evaluate, families_of, family_counts
 from jaxbn.scores._prior_network import PriorJoint, PriorJoints
 from jaxbn.scores._structure_prior import StructurePrior
 
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 Centre = Dag | Network | str | Literal["empty"] | None
 ArcWeights = Mapping[Arc, float] | None
+Counting = Callable[[Dag, Dataset], Mapping[str, Floats]]
 Kappa = float | Literal["auto"]
 
 SCORES = Registry("score")
@@ -130,6 +131,10 @@ class DecomposableScore(abc.ABC):
         """The same score with a number for `kappa`."""
         return self._replace(kappa=1 / max(1, n_variables)) if self.kappa == "auto" else self
 
+    def _for_table(self, table: Dataset, count: Counting = family_counts) -> Self:
+        """The same score with what the cases decide about its structure prior."""
+        return self
+
     def _describe_prior(self, name: str | None) -> str:
         """What follows the score's name and N' in a summary. `name` is the prior network's."""
         return ""
@@ -144,7 +149,11 @@ class DecomposableScore(abc.ABC):
         kappa = self._for_variables(len(names)).kappa
         if kappa == 1 and not self.arc_weights:
             return None
-        return StructurePrior(names, kappa, self.structure_prior, self.arc_weights)
+        return StructurePrior(names, kappa, self.structure_prior, self._arc_factors(names))
+
+    def _arc_factors(self, names: Sequence[str]) -> Mapping[Arc, float]:
+        """The arcs that have a factor of their own in place of κ."""
+        return self.arc_weights
 
     def _is_equivalent_under(self, prior: StructurePrior | None) -> bool:
         """Whether equivalent structures score the same, if no variable was set by intervention."""
@@ -212,6 +221,11 @@ class DecomposableScore(abc.ABC):
     def _joint(self, domain: Domain) -> PriorJoint | None:
         """The prior network's distribution on a table's variables, if the exponents follow one."""
         return None if self._joints is None else self._joints[domain]
+
+    def _has_estimated(self, domain: Domain, dag: Dag) -> bool:
+        """Whether some of the exponents that were given for this structure are estimates."""
+        joint = None if self._joints is None else self._joints.get(domain)
+        return joint is not None and any(joint.was_estimated((*dag.parents(v), v)) for v in domain)
 
     def _prior_probabilities(self, rows: EncodedRows) -> PriorProbabilities | None:
         joint = self._joint(rows.domain)

@@ -3,6 +3,8 @@
 EM has expected counts, and Bound and Collapse has collapsed ones. Both are scored by the same
 `Formula` that the kernel uses. The counts N_ijk of all the families, and then their row totals
 N_ij, are laid end to end. The formula's term is taken of each, and the terms are summed by family.
+
+A known structure has few families, so they are counted here in NumPy. The kernel is for searches.
 """
 
 from __future__ import annotations
@@ -37,6 +39,13 @@ class FamilyCounts(NamedTuple):
     parents: Sequence[str]
     counts: Floats
     exponents: Floats | None = None
+
+
+def family_counts(dag: Dag, data: Dataset) -> dict[str, Floats]:
+    """Each variable's N_ijk, shaped like its table, from the rows that show its whole family."""
+    for child in dag.variables:  # a table that is too large is refused before any is counted
+        table_shape(data.domain, child, dag.parents(child))
+    return {child: count_family(data, child, dag.parents(child)) for child in dag.variables}
 
 
 def count_family(data: Dataset, child: str, parents: Sequence[str]) -> Floats:

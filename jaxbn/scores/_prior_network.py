@@ -71,18 +71,16 @@ class PriorJoints(dict[Domain, "PriorJoint"]):
         self.prior, self.mix = prior, mix
 
     def __missing__(self, domain: Domain) -> PriorJoint:
-        return self.setdefault(domain, PriorJoint(self.prior, domain, self.mix))
+        by_name = domain.select(sorted(domain))  # as the kernels have it
+        joint = PriorJoint(self.prior, domain, self.mix) if domain == by_name else self[by_name]
+        return self.setdefault(domain, joint)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PriorJoints, (self.prior, self.mix)  # the rest is on this process's device
 
 
 class PriorJoint:
-    """(1 - mix) p + mix · uniform on `domain`, where p is uniform in what the prior lacks.
-
-    Attributes:
-        estimated: The sets that were too dense for exact inference, so that `marginals` sampled.
-    """
+    """(1 - mix) p + mix · uniform on `domain`, where p is uniform in what the prior lacks."""
 
     def __init__(self, prior: Network, domain: Domain, mix: float) -> None:
         self._domain, self._mix = domain, mix
@@ -96,7 +94,7 @@ class PriorJoint:
         self._reordered = [i for i, each in enumerate(self._states) if np.any(np.diff(each) != 1)]
         first_column = (np.cumsum(whole.sizes) - whole.sizes)[self._positions]
         self._columns = np.concatenate([*map(np.add, first_column, self._states)])
-        self.estimated: set[frozenset[str]] = set()
+        self._estimated: set[frozenset[str]] = set()
         self._extended: dict[bytes, Floats] = {}  # by joint state
         self._has_said_too_dense = False
 
@@ -129,6 +127,10 @@ class PriorJoint:
         """Whether `marginals` finds this set's distribution within a few milliseconds."""
         return SetMarginals.of(self._network).cost(names) <= _QUICK_CELLS
 
+    def was_estimated(self, names: Sequence[str]) -> bool:
+        """Whether `marginals` has found this set too dense for exact inference, and sampled."""
+        return frozenset(names) in self._estimated
+
     def marginals(self, sets: Sequence[Sequence[str]]) -> list[Floats]:
         """The joint distribution of each set of variables."""
         tables = map(self._marginal, sets)
@@ -136,12 +138,12 @@ class PriorJoint:
 
     def _marginal(self, names: Sequence[str]) -> Floats:
         members = [*map(self._domain.index, names)]
-        if frozenset(names) not in self.estimated:
+        if not self.was_estimated(names):
             try:
                 exact = SetMarginals.of(self._network).joint(names)
             except TooLargeError:
                 self.say_too_dense()
-                self.estimated.add(frozenset(names))
+                self._estimated.add(frozenset(names))
             else:
                 picks = (self._states[j] for j in members)
                 return exact[np.ix_(*picks)] if self._reordered else exact
@@ -204,7 +206,7 @@ class PriorJoint:
         network = self._network
         if self._mix or all(table.min() > 0 for table in network.tables.values()):
             return
-        evidence = self._evidence(data.codes)
+        evidence = self._evidence(data.select(self._domain.variables).codes)
         for child, table in network.tables.items():
             family = (*network.dag.parents(child), child)
             cells = evidence[:, [network.domain.index(name) for name in family]]
@@ -221,7 +223,7 @@ class PriorJoint:
                 raise _impossible(row, "its states together")
 
     def _evidence(self, states: Ints) -> Ints:
-        evidence = np.full((len(states), len(self._network.variables)), -1, states.dtype)
+        evidence = np.full((len(states), len(self._network.variables)), -1, states.dtype, order="F")
         evidence[:, self._positions] = states
         for i in self._reordered:
             evidence[:, self._positions[i]] = np.append(self._states[i], -1)[states[:, i]]

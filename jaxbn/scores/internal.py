@@ -3,6 +3,6 @@
 from jaxbn.scores._base import SCORES
 from jaxbn.scores._cache import checked_table, grid_caches, replicate_caches, sources_on
 from jaxbn.scores._formulas import check_strength, kind_on
-from jaxbn.scores._given_counts import FamilyCounts, count_family, families_of, weights_for
+from jaxbn.scores._given_counts import FamilyCounts, families_of, family_counts, weights_for
 from jaxbn.scores._oversize import MOST_CELLS
 from jaxbn.scores._self_check import check_device

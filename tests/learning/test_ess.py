@@ -6,9 +6,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
 from jaxbn.core import Dag, Dataset, Domain, InputError, Network
-from jaxbn.learning._counts import family_counts
 from jaxbn.learning._ess import LEAST_ESS, MOST_ESS, choose_ess, learn_ess, likeliest_ess
 from jaxbn.scores import BIC, BDe, ScoreCache
+from jaxbn.scores.internal import family_counts
 from jaxbn.search import SearchResult, hill_climb
 from tests.oracles import draw, random_network
 

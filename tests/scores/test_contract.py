@@ -10,11 +10,11 @@ import pytest
 
 import jaxbn as bn
 from jaxbn.core import Dag, Dataset, cpdag
-from jaxbn.learning._counts import family_counts
 from jaxbn.learning._options import from_plain, to_plain
 from jaxbn.scores import BD, Auto, BDe, BDs, Score, ScoreCache
 from jaxbn.scores._base import SCORES
 from jaxbn.scores._given_counts import families_of
+from jaxbn.scores.internal import family_counts
 from tests.oracles import all_dags, joint, random_dag, random_network
 from tests.scores import slow_scores as slow
 from tests.scores.slow_scores import assert_extensions, every_family, random_table

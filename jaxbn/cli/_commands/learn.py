@@ -144,6 +144,7 @@ def _text(
         *score_rows(result.score, prior_name),
         ("Log score", log_score),
         ("Search", f"{search}, {result.seconds:.2f} s on {result.device}"),
+        *[("Steered by", "a sample of the prior network, for speed")] * result.sampled_prior,
         ("Stopped because", STOP_REASONS[result.stop_reason]),
         *([("Written to", output)] if output else []),
     ]
@@ -192,6 +193,7 @@ def _fields(result: LearnResult, changes: ArcChanges | None, output: str | None)
         "top": top_fields(result),
         "changes": None if changes is None else [each._asdict() for each in changes],
         "approximate": result.approximate,
+        "sampled_prior": result.sampled_prior,
         "search": result.search,
         "seconds": result.seconds,
         "device": result.device,

@@ -10,7 +10,7 @@ from typing import Any
 from jaxbn.cli._flags import add_flags, keywords
 from jaxbn.cli._learning_flags import add_run_flags, add_score_flags, recipe_and_table, run_options
 from jaxbn.cli._report import Report, columns
-from jaxbn.cli._summary import score_fields, score_rows, top_fields
+from jaxbn.cli._summary import log_score_text, score_fields, score_rows, top_fields
 from jaxbn.cli._table_flags import add_table_flags
 from jaxbn.core.internal import options_of
 from jaxbn.learning.internal import as_start
@@ -38,11 +38,11 @@ def run(args: argparse.Namespace) -> Report:
     own["start"] = as_start(own.get("start", McmcOptions.start))
     recipe = recipe.from_now(started)
     result = mcmc(cache, **own, **{name: getattr(recipe, name) for name in options_of(RunOptions)})
-    score = recipe.score._for_variables(len(table.variables))
+    score = recipe.score._for_table(table)._for_variables(len(table.variables))
     verdict = "the chains agree" if result.converged else "NOT converged"
     summary = [
         *score_rows(score, args.prior),
-        ("Best log score", f"{result.log_score:.4f}"),
+        ("Best log score", log_score_text(f"{result.log_score:.4f}", "", result.approximate)),
         ("Samples", f"{result.n_samples:,}, in {result.seconds:.2f} s on {cache.device}"),
         ("Greatest R-hat", f"{result.r_hat:.3f}: {verdict}"),
         ("Stopped because", STOP_REASONS[result.stop_reason]),
@@ -68,6 +68,7 @@ def _fields(result: McmcResult) -> dict[str, Any]:
         "arc_estimates": [each._asdict() for each in result.arc_estimates],
         "r_hat": result.r_hat,
         "converged": result.converged,
+        "approximate": result.approximate,
         "n_samples": result.n_samples,
         "top": top_fields(result),
         "seconds": result.seconds,

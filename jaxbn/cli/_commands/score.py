@@ -52,10 +52,11 @@ def run(args: argparse.Namespace) -> Report:
         reading = {}
     dag, table = structure_and_table(model, cases, score, reading)
     for_em = {"given": start_for(model, table), "device": args.device}
-    score = with_chosen_ess(dag, table, score, **for_em)._for_variables(len(table.variables))
+    score = with_chosen_ess(dag, table, score, **for_em)
+    score = score._for_table(table)._for_variables(len(table.variables))
     if table.is_complete:
-        kind, approximate = kind_on(score, table), False
         log_score = score.scorer(table, engine=Engine(device=args.device)).log_score(dag)
+        kind, approximate = kind_on(score, table), score._has_estimated(table.domain, dag)
     else:
         kind = observed_kind(score, table)
         log_score, approximate = observed_score(dag, table, score, **for_em)

@@ -35,8 +35,15 @@ from jaxbn.kernels._runtime import (
 from jaxbn.kernels._scoring import FamilySizes, Formula, Launched
 from jaxbn.kernels._subsets import _set_sums
 from jaxbn.kernels._subsets._multisets import Role
-from jaxbn.kernels._subsets._numbering import FEWEST_SLOTS, Numbering, in_order_of_rank, n_sets
-from jaxbn.kernels._subsets._set_sums import WINDOW, SetKernel, Table, Task
+from jaxbn.kernels._subsets._numbering import FEWEST_SLOTS, Numbering, n_sets
+from jaxbn.kernels._subsets._set_sums import (
+    WINDOW,
+    PriorBases,
+    SetKernel,
+    Table,
+    Task,
+    covering_bases,
+)
 
 _MOST_BASES = 512
 _MOST_CPU_CASES = 2**24
@@ -139,7 +146,7 @@ class FilledScores:
 
     @property
     def n_base_states(self) -> float:
-        """About how many joint states all the bases have."""
+        """At most about so many joint states are inferred, if there is a prior."""
         sizes = self._rows.sizes
         return sum(
             math.comb(len(sizes), k) * float(np.mean(sizes)) ** k for k in range(self.size + 1)
@@ -213,44 +220,50 @@ class FilledScores:
             window = put(CompactColumns.of(variables, states, WINDOW, most), rows.device)
             yield window, start, int(variables[0])
 
-    def _tasks(self, size: int, ranks: range, lowest: int, column: int) -> Iterator[Task]:
-        """Each group's task for the bases of these ranks among the variables from `lowest` on."""
-        # Ranks do not depend on the number of variables, so fewer use the first ranks.
-        first = n_sets(len(self._rows.sizes), size - 1) + ranks.start
+    def _for_each_group(self, task: Task) -> Iterator[Task]:
         for group, leader in enumerate(self._groups):
             flag = -1 if leader < 0 else self._rows.width + leader
-            yield Task(first, len(ranks), lowest, flag, group * self._sets_per_group, column)
+            yield task._replace(flag=flag, offset=group * self._sets_per_group)
 
     def _by_window(self, bases: int) -> Iterator[_Work]:
         """Each window with just the bases that lie above its first variable."""
         n = len(self._rows.sizes)
-        for window, column, variable in self._windows():
+        for window, _, variable in self._windows():
             lowest = min(n, variable + 1)
             for size in range(self.size + 1):
-                ranks = range(math.comb(n - lowest, size))
-                for first in ranks[::bases]:
-                    tasks = self._tasks(size, ranks[first : first + bases], lowest, column)
-                    yield _Work([(window, task) for task in tasks])
+                # Ranks do not depend on the number of variables, so fewer use the first ranks.
+                start, total = n_sets(n, size - 1), math.comb(n - lowest, size)
+                for first in range(0, total, bases):
+                    task = Task(min(bases, total - first), first=start + first, lowest=lowest)
+                    yield from (_Work([(window, each)]) for each in self._for_each_group(task))
 
     def _by_base(self, bases: int) -> Iterator[_Work]:
         """Each range of bases with all its windows, so that the prior is inferred only once."""
-        rows, windows = self._rows, list(self._windows())
+        rows, (*windows, constant) = self._rows, self._windows()
         for size in range(self.size + 1):
-            members = in_order_of_rank(range(1, len(rows.sizes)), size)
-            ends = np.append(0, rows.padded_sizes[members].prod(axis=1).cumsum())
-            first = 0
+            members, boundary = covering_bases(len(rows.sizes), size)
+            ends, first = np.append(0, rows.padded_sizes[members].prod(axis=1).cumsum()), 0
             while first < len(members):
                 fitting = int(np.searchsorted(ends, ends[first] + self._prior_rows, "right")) - 1
-                ranks = range(first, min(first + bases, max(fitting, first + 1)))
-                some, first = members[first : ranks.stop], ranks.stop
-                above = some[:, 0].max() if size else rows.width
+                some = members[first : min(first + bases, max(fitting, first + 1))]
+                first += len(some)
                 launches = [
                     (window, task)
-                    for window, column, variable in windows
-                    if variable < above
-                    for task in self._tasks(size, ranks, 1, column)
+                    for window, column, _ in (windows if size else [*windows, constant])
+                    for task in self._for_each_group(
+                        Task(len(some), first_column=column, boundary=boundary)
+                    )
                 ]
                 yield _Work(launches, some)
+
+    def _with_prior(self, kernel: SetKernel, members: Ints) -> PriorBases:
+        assert self._prior is not None
+        rows, padded = self._rows, np.full((kernel.bases, kernel.slots), self._rows.width - 1)
+        padded[: len(members), : members.shape[1]] = members
+        probabilities = self._prior(joint_states(members, np.array(rows.sizes))[0])
+        if (missing := self._prior_rows - len(probabilities)) > 0:  # spares a compilation
+            probabilities = jnp.pad(probabilities, [(0, missing), (0, 0)])
+        return PriorBases(padded, probabilities)
 
     def _started(
         self, kernel: SetKernel, table: Table, work: Sequence[_Work]
@@ -259,12 +272,8 @@ class FilledScores:
         program = _set_sums.compiled(rows.device.platform)
 
         def launch(each: _Work) -> list[Any]:
-            prior = None
             with float64():
-                if self._prior is not None and each.members is not None:
-                    prior = self._prior(joint_states(each.members, np.array(rows.sizes))[0])
-                    if (missing := self._prior_rows - len(prior)) > 0:  # spares a compilation
-                        prior = jnp.pad(prior, [(0, missing), (0, 0)])
+                prior = None if each.members is None else self._with_prior(kernel, each.members)
                 return [program(kernel, table, w, np.array(t), prior) for w, t in each.launches]
 
         def finished(each: _Work) -> Any:

@@ -14,7 +14,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbn.core.internal import Ints
 from jaxbn.kernels._runtime import pick
 
 FEWEST_SLOTS = 4
@@ -25,12 +24,6 @@ _BEYOND_ANY_RANK = 2**62
 def n_sets(n_variables: int, most: int) -> int:
     """How many sets have at most this many members."""
     return sum(math.comb(n_variables, size) for size in range(most + 1))
-
-
-def in_order_of_rank(variables: range, size: int) -> Ints:
-    """[sets, size] on the host, the members of every set of this size among some variables."""
-    falling = itertools.chain.from_iterable(itertools.combinations(variables[::-1], size))
-    return np.fromiter(falling, np.int32).reshape(math.comb(len(variables), size), size)[::-1, ::-1]
 
 
 class Numbering(NamedTuple):

@@ -4,10 +4,12 @@ Each set is counted once: as its lowest member, added to a *base* that holds the
 over the cases keys them by the joint state of a base, and segment-sums their one-hot rows, which
 counts the base with every lower variable at once. Most bases have few lower variables, so the
 one-hot columns are taken a narrow *window* at a time. A launch is told only its window and a range
-of bases, and works out the rest on the device.
+of bases, and works out the rest on the device. With a prior network, the host lists the bases.
 """
 
 import functools
+import itertools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxbn.core.internal import Ints
 from jaxbn.kernels._counting import DROPPED, FamilyKeys, SideBySide, cleared
 from jaxbn.kernels._rows import CompactColumns, CompactRows, RowArrays
 from jaxbn.kernels._runtime import CPU_OPTIONS, add_rows, cut, pick, row_at, with_rows
@@ -41,12 +44,20 @@ class Table(NamedTuple):
 class Task(NamedTuple):
     """The whole numbers that describe one launch. They travel as one array."""
 
-    first: Any  # the number of its first base, among sets of the variables from `lowest` on
     n_bases: Any
-    lowest: Any
-    flag: Any  # the row of the codes that marks the cases to leave out, or -1
-    offset: Any  # is added to the number of each set, to give its place among the sums
-    first_column: Any  # of its window, among the state columns
+    first: Any = 0  # the number of its first base, among sets of the variables from `lowest` on
+    lowest: Any = 0
+    flag: Any = -1  # the row of the codes that marks the cases to leave out, or -1
+    offset: Any = 0  # is added to the number of each set, to give its place among the sums
+    first_column: Any = 0  # of its window, among a prior's state columns
+    boundary: Any = 0  # see `covering_bases`
+
+
+class PriorBases(NamedTuple):
+    """The bases of a launch whose terms read a prior. They take the place of a `Task`'s range."""
+
+    members: Any  # [bases, slots]
+    probabilities: Any  # [their joint states, state columns]
 
 
 class _Bases(NamedTuple):
@@ -66,16 +77,17 @@ class SetKernel(NamedTuple):
     side_by_side: SideBySide | None  # how a GPU counts
 
     def __call__(
-        self, table: Table, window: CompactColumns, numbers: Any, prior: Any = None
+        self, table: Table, window: CompactColumns, numbers: Any, given: PriorBases | None = None
     ) -> tuple[Any, Any]:
-        """Each column's place among the sums, and [bases, columns, roles] what it adds there.
-
-        `prior` is [joint states of the bases, state columns] probabilities, if the term reads any.
-        """
+        """Each column's place among the sums, and [bases, columns, roles] what it adds there."""
         task, numbering = Task(*numbers), table.numbering
         base = lax.iota(np.int64, self.bases)
-        members = numbering.members(task.first + jnp.minimum(base, task.n_bases - 1), self.slots)
-        members = jnp.minimum(members + task.lowest, numbering.unused)
+        if given is None:
+            ranks = task.first + jnp.minimum(base, task.n_bases - 1)
+            members, prior = numbering.members(ranks, self.slots) + task.lowest, None
+        else:
+            members, prior = given
+        members = jnp.minimum(members, numbering.unused)
         sizes = pick(table.sizes, members)
         products = sizes.cumprod(axis=1)
         flag = jnp.full((self.bases, 1), task.flag)
@@ -97,6 +109,9 @@ class SetKernel(NamedTuple):
         # The constant variable adds nothing to a base, which serves to count the empty set.
         added = window.variable.astype(np.int64)
         is_lower = (added < members[:, :1]) | (added == numbering.unused)
+        if given is not None:
+            has_two = (members < task.boundary).sum(axis=1, keepdims=True) == 2
+            is_lower |= has_two & (task.boundary <= added) & (added < members[:, 2:3])
         is_wanted = is_lower & (window.state >= 0) & (base < task.n_bases)[:, None]
         sets = numbering.numbers([added, *jnp.split(members, self.slots, axis=1)])
         return jnp.where(is_wanted, task.offset + sets, -1), sums.swapaxes(1, 2)
@@ -171,6 +186,20 @@ class SetKernel(NamedTuple):
         terms = self._terms(table.roles, counts.astype(np.float64), states, prior)
         at_zero = self._at_zero(table.roles, states, prior)
         return jnp.where(counts > 0, terms - at_zero, 0).sum(axis=2).swapaxes(0, 1)
+
+
+def covering_bases(n_variables: int, size: int) -> tuple[Ints, int]:
+    """[bases, size] the bases that count every set of one more member, and their boundary.
+
+    Inferring a base's states is dear, so as few are used as is simple (compare Turán 1941). A set
+    with just two members below the boundary is counted by adding its third member, and not its
+    lowest. No base with just one member there is then needed, which spares over 40% of them.
+    """
+    listed = itertools.chain.from_iterable(itertools.combinations(range(n_variables), size))
+    members = np.fromiter(listed, np.int32).reshape(math.comb(n_variables, size), size)
+    boundary = n_variables // size if size > 1 else 0
+    below = (members < boundary).sum(axis=1)
+    return members[(below == 2) | (below != 1) & (members > 0).all(axis=1)], boundary
 
 
 @functools.cache

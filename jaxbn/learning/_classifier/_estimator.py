@@ -35,13 +35,13 @@ from jaxbn.io.internal import (
     ready,
 )
 from jaxbn.learning._classifier._structures import naive_bayes, tree_augmented
-from jaxbn.learning._counts import family_counts, network_from_counts
+from jaxbn.learning._counts import network_from_counts
 from jaxbn.learning._learn import learn_with
 from jaxbn.learning._online import UNSEEN, empty_columns
 from jaxbn.learning._options import Recipe
 from jaxbn.learning._parameters import fit
 from jaxbn.scores import Score
-from jaxbn.scores.internal import SCORES
+from jaxbn.scores.internal import SCORES, family_counts
 
 _base = optional_import("sklearn.base", package="scikit-learn")
 _validation = optional_import("sklearn.utils.validation")

@@ -51,7 +51,7 @@ class BoundCollapseScorer(Scorer):
         self.kappa = score._for_variables(len(self.variables)).kappa
         self.prior_structure = score._prior_structure
         self.tolerance = score._tolerance(self.names, table.n_cases)
-        self._prior = score._log_structure_prior(self.names)
+        self._prior = score._for_table(table)._log_structure_prior(self.names)
         is_plain = table.is_complete and table.intervened is None
         self.score_equivalent = is_plain and score._is_equivalent_under(self._prior)
         ordered = table.select(self.names)

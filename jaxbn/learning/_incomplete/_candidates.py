@@ -14,12 +14,13 @@ import numpy as np
 
 from jaxbn.core import Dag, Dataset, Domain, Network, Pdag, cpdag
 from jaxbn.core.internal import Floats, notify
-from jaxbn.learning._counts import family_counts, network_from_counts
+from jaxbn.learning._counts import network_from_counts
 from jaxbn.learning._incomplete._em import MAX_ITERATIONS, TOLERANCE, exponents_of
 from jaxbn.learning._incomplete._expectation import DRAWS, Expectation
 from jaxbn.learning._incomplete._families import Families, informative_rows
 from jaxbn.learning._incomplete._observed import Assessment, assess, assess_from
 from jaxbn.learning._options import Recipe, unobserved_variables
+from jaxbn.scores.internal import family_counts
 from jaxbn.search import ScoredDag, SearchResult, SearchSpace, TracePoint
 from jaxbn.search.internal import Directions, OutOfTimeError, StopReason
 

@@ -17,12 +17,11 @@ import numpy as np
 
 from jaxbn.core import Network
 from jaxbn.core.internal import Floats, notify
-from jaxbn.learning._counts import family_counts
 from jaxbn.learning._incomplete._expectation import Expectation, Expected
 from jaxbn.learning._incomplete._families import Families, weighted_logs
 from jaxbn.learning._options import unobserved_variables
 from jaxbn.scores import Score
-from jaxbn.scores.internal import families_of
+from jaxbn.scores.internal import families_of, family_counts
 
 TOLERANCE = 1e-7
 """In nats for each case. This and the next three are round figures, not tuned."""

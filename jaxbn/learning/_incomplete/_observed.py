@@ -86,10 +86,10 @@ def observed_score(dag: Dag, table: Dataset, score: Score, **options: Any) -> tu
             fit, score, Engine(device=options.get("device"))
         ), fit.completed.approximate
     score._check_cases(table)
-    found = assess(dag, informative_rows(table), score, **options)
+    found = assess(dag, informative_rows(table), score._for_table(table), **options)
     if not found.fit.converged:
         warn("EM had not converged, so the score is not final")
-    return found.log_score, found.expect.approximate
+    return found.log_score, found.expect.approximate or score._has_estimated(table.domain, dag)
 
 
 def with_chosen_ess(dag: Dag, table: Dataset, score: Score, **options: Any) -> Score:

@@ -15,8 +15,9 @@ from jaxbn.continuous.internal import (
 )
 from jaxbn.core import Dag
 from jaxbn.core.internal import Engine
-from jaxbn.learning._counts import family_counts, normalised
+from jaxbn.learning._counts import normalised
 from jaxbn.scores import Score
+from jaxbn.scores.internal import family_counts
 
 
 class Fitter:

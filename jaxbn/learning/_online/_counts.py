@@ -13,8 +13,9 @@ from jaxbn.core import Dag, Dataset, Domain, Network, TooLargeError
 from jaxbn.core.internal import MISSING, Floats, table_shape
 from jaxbn.inference import impute
 from jaxbn.inference.internal import JunctionTree
-from jaxbn.learning._counts import family_counts, network_from_counts
+from jaxbn.learning._counts import network_from_counts
 from jaxbn.scores import Score
+from jaxbn.scores.internal import family_counts
 
 Counts = Mapping[str, Floats]
 

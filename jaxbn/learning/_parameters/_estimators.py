@@ -29,7 +29,7 @@ from jaxbn.core.internal import (
     stopped_by,
     warn,
 )
-from jaxbn.learning._counts import family_counts, network_from_counts
+from jaxbn.learning._counts import network_from_counts
 from jaxbn.learning._incomplete import (
     DRAWS,
     MAX_ITERATIONS,
@@ -47,6 +47,7 @@ from jaxbn.learning._mixed import Fitter, fits_by_em
 from jaxbn.learning._options import Pattern
 from jaxbn.learning._parameters._gradient import BATCH_SIZE, LEARNING_RATE, ascend, minibatches
 from jaxbn.scores import Score
+from jaxbn.scores.internal import family_counts
 
 _BY_STEPS = ("start", "restarts", "tolerance", "max_iterations")
 METHODS = {
@@ -156,7 +157,8 @@ def _estimate_discrete(
             return Estimate(bounded_network(dag, table, score, how.pattern, name).network)
     if how.method != "gradient" and table.is_complete:
         counts = family_counts(dag, table)
-        return Estimate(network_from_counts(table.domain, dag, counts, score, name))
+        network = network_from_counts(table.domain, dag, counts, score, name)
+        return Estimate(network, approximate=_has_estimated_prior(score, table, dag))
 
     expect = Expectation(Families(table.domain, dag, how.device), informative_rows(table), how.seed)
     reached: dict[int, Ascent] = {}
@@ -190,7 +192,12 @@ def _estimate_discrete(
     is_known = job.stopped and how.target is None
     log_likelihood = (best.expected if is_known else expect(tables)).log_likelihood
     converged = best.converged and not job.stopped
+    approximate |= _has_estimated_prior(score, table, dag)
     return Estimate(network, best.trace, converged, approximate, log_likelihood, job.stop_reason)
+
+
+def _has_estimated_prior(score: Score | None, table: Dataset, dag: Dag) -> bool:
+    return score is not None and score._has_estimated(table.domain, dag)
 
 
 def _estimate_mixed(

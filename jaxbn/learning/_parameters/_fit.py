@@ -24,7 +24,7 @@ from jaxbn.core.internal import (
 )
 from jaxbn.inference import log_likelihood
 from jaxbn.io.internal import TableLike, as_dataset, as_network, as_network_or_dag
-from jaxbn.learning._counts import family_counts, network_from_counts
+from jaxbn.learning._counts import network_from_counts
 from jaxbn.learning._incomplete import with_chosen_ess
 from jaxbn.learning._options import (
     make_score,
@@ -34,7 +34,7 @@ from jaxbn.learning._options import (
 )
 from jaxbn.learning._parameters._estimators import Estimate, FitOptions, estimate
 from jaxbn.scores import Score
-from jaxbn.scores.internal import SCORES
+from jaxbn.scores.internal import SCORES, family_counts
 
 
 @documents(*options_of(FitOptions).values())
@@ -117,7 +117,7 @@ class FitReport:
 
     @property
     def approximate(self) -> bool:
-        """Whether missing cells were sampled, because the structure is too dense."""
+        """Whether it had to sample, because the structure or the prior network is too dense."""
         return self._estimate.approximate
 
     @functools.cached_property

@@ -26,6 +26,7 @@ from jaxbn._deferred import jax, jit, kernels
 from jaxbn.core import Dataset, InputError
 from jaxbn.core.internal import BulkReader, Family, Floats, Ints, Reading, Subsets
 from jaxbn.scores._base import DecomposableScore
+from jaxbn.scores._structure_prior import StructurePrior
 
 if TYPE_CHECKING:
     from jaxbn.kernels import EncodedRows, FilledScores
@@ -56,11 +57,12 @@ class CacheReader(BulkReader):
         extensions: Callable[[Sequence[Family]], Floats],
         data: Dataset,
         score: DecomposableScore,
+        prior: StructurePrior | None,
         rows: EncodedRows,
         fill: Fill,
     ) -> None:
         super().__init__(extensions)
-        joint = score._joint(rows.domain)
+        self._prior, joint = prior, score._joint(rows.domain)
         self._fill, self._per_prior_state = fill, 0.0 if joint is None else joint.seconds_per_state
         self._score, self._formula, self._device = score, score._formula(), rows.device
         self._has_own_exponents = score._prior_probabilities(rows) is not None
@@ -193,9 +195,8 @@ class CacheReader(BulkReader):
     def _without_counts(self, child: int, parents: Ints, parent_states: Floats) -> Floats:
         """The structure prior, less the penalty."""
         added = np.zeros(len(parents))
-        prior = self._score._log_structure_prior(self._names)
-        if prior is not None:
-            factors = prior.extensions([(child, 0)])[0]
+        if self._prior is not None:
+            factors = self._prior.extensions([(child, 0)])[0]
             added += factors[child] + _over_members(parents, factors - factors[child], np.add)
         if self._formula.penalty is not None:
             padding = 0, kernels.padded_size(len(parents), least=2**15) - len(parents)

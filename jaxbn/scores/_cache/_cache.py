@@ -83,7 +83,7 @@ class ScoreCache(Scorer):
             engine = Engine(device=device, memory_budget=memory_budget, row_budget=row_budget)
             [data] = grid_sources(as_dataset(data), [score], engine)
         self._data, self._rows, self._engine, self._store, self._variant, self._prior = data
-        self.variables, self._joint = self._data.variables, score._joint(self._rows.domain)
+        self.variables, self._joint = self._data.variables, score._joint(self._data.domain)
         self.kappa = score._for_variables(len(self.variables)).kappa
         self.prior_structure = score._prior_structure
         is_observed = self._data.intervened is None
@@ -177,7 +177,7 @@ class ScoreCache(Scorer):
         filled = self._store.filled(self._variant, 1)
         size = -1 if filled is None else filled.size
         fill = Fill(size, self._planned_fill, self._filling)
-        return CacheReader(self.extensions, self.data, self._score, self._rows, fill)
+        return CacheReader(self.extensions, self.data, self._score, self._prior, self._rows, fill)
 
     @property
     def _experiments(self) -> Dataset | None:
@@ -241,7 +241,7 @@ class ScoreCache(Scorer):
         families = list(enumerate(parents))
         if not self._counts_on_host(families):
             return self._joint.is_too_dense
-        return any(frozenset(self._named(each)) in self._joint.estimated for each in families)
+        return any(self._joint.was_estimated(self._named(each)) for each in families)
 
     def _without_prior_tables(self) -> Scorer | None:
         if self._joint is None:

@@ -81,9 +81,10 @@ def sources_on(
         rows, first._formula(), np.array([*points]), first._prior_probabilities(rows)
     )
     store = Store(launcher, engine.memory_budget if budget is None else budget)
+    priors = (score._for_table(table)._log_structure_prior(names) for score in scores)
     return [
-        Source(table, rows, engine, store, Variant(points[each]), score._log_structure_prior(names))
-        for score, each in zip(scores, strengths, strict=True)
+        Source(table, rows, engine, store, Variant(points[each]), prior)
+        for prior, each in zip(priors, strengths, strict=True)
     ]
 
 

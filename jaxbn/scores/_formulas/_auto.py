@@ -4,8 +4,8 @@ No single prior suits every table. One that is nearly deterministic wants tiny e
 that is nearly uniform wants large ones. So each family has a prior over a few *components*, which
 are equally likely. Each component is a BD prior (Heckerman, Geiger and Chickering 1995, Eq. 28)
 with the same exponent in every cell. A prior network adds further components, which are its BDe
-priors (Eq. 35) at several N'. The family's score is the logarithm of the components' mean marginal
-likelihood, which is still an exact marginal likelihood.
+priors (Eq. 35) at several N', each with a little more in every cell. The family's score is the
+logarithm of the components' mean marginal likelihood, which is still an exact marginal likelihood.
 
 A fitted table is the exact posterior mean under that prior: the mean of the components' estimates,
 weighted by their posterior probabilities w_c. Let A_cj be the total of component c's exponents in
@@ -17,25 +17,25 @@ EM, `update` and the intervals treat it as they treat any other Dirichlet score.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from jaxbn._deferred import jax, jnp, kernels
 from jaxbn.continuous import MixedDataset, MixedNetwork
 from jaxbn.continuous.internal import NumericScore
-from jaxbn.core import Dataset, Domain, Network
-from jaxbn.core.internal import Floats, table_shape
+from jaxbn.core import Dag, Dataset, Domain, Network
+from jaxbn.core.internal import Arc, Floats, table_shape
 from jaxbn.io.internal import as_network
-from jaxbn.scores._base import SCORES, ArcWeights, Centre, Kappa
+from jaxbn.scores._base import SCORES, ArcWeights, Centre, Counting, Kappa
 from jaxbn.scores._formulas._bde import BDe
 from jaxbn.scores._formulas._bge import BGe, gaussian_prior, in_transforms_of
 from jaxbn.scores._formulas._dirichlet import constant_term, supplied_term
 from jaxbn.scores._formulas._score import Score, register
-from jaxbn.scores._given_counts import FamilyCounts
+from jaxbn.scores._given_counts import FamilyCounts, families_of, family_counts
 from jaxbn.scores._oversize import oversize_penalty
-from jaxbn.scores._prior_network import SMALLEST_PROBABILITY, PriorJoints, in_states_of
+from jaxbn.scores._prior_network import PriorJoints, in_states_of
 
 if TYPE_CHECKING:
     from jaxbn.kernels import Cells, Formula
@@ -46,16 +46,28 @@ EXPONENTS = (0.004, 0.02, 0.1, 0.5, 2.5)
 They were chosen on the networks that docs/accuracy.md names. Unequal weights, a finer grid and
 exponents centred on the child's marginal each gained only a few percent in KL divergence."""
 
-SAMPLE_SIZES = (4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0, 16384.0)
+SAMPLE_SIZES = (16.0, 64.0, 256.0, 1024.0, 4096.0, 16384.0, 65536.0)
 """The N' of each component that follows a prior network. All exceed `EXPONENTS`, and
-`_with_prior_term` tells the two kinds apart by that. They are powers of 4, not tuned."""
+`_with_prior_term` tells the two kinds apart by that."""
+
+_DOUBT = 0.8
+"""Divided by √N', what such a component adds to each cell. Without it, a cell that the expert calls
+rare and that no case has reached is fitted as nearly impossible, however poor the expert."""
+
+_LEVELS_OF_BELIEF = 9
+
+_FLOORS = np.array([*EXPONENTS, *_DOUBT / np.sqrt(SAMPLE_SIZES)])
+_SIZES = np.array([0.0] * len(EXPONENTS) + [*SAMPLE_SIZES])
+"""Under each component, a cell's exponent is the first plus the second times its probability."""
 
 
 def _with_prior_term(cells: Cells) -> jax.Array:
     assert cells.prior_probability is not None
     in_sum = jnp.where(cells.of_parents, cells.child_states, 1)
-    share = jnp.where(cells.strength < SAMPLE_SIZES[0], in_sum, cells.prior_probability)
-    return supplied_term(cells._replace(prior_probability=share))
+    is_flat = cells.strength < SAMPLE_SIZES[0]
+    floor = jnp.where(is_flat, cells.strength, _DOUBT / jnp.sqrt(cells.strength))
+    exponent = floor * in_sum + jnp.where(is_flat, 0, cells.strength) * cells.prior_probability
+    return supplied_term(cells._replace(strength=jnp.ones(()), prior_probability=exponent))
 
 
 class Belief(NamedTuple):
@@ -81,7 +93,8 @@ class Auto(Score):
 
     Args:
         prior: The prior network, which holds what was believed before the data. Under the auto
-            score it joins the average, so the data decide for each family how far it is believed.
+            score it joins the average, so the data decide for each family how far its table
+            is believed. Unless `kappa` or `structure_prior` is given, they weigh its arcs too.
 
     `kappa`, `structure_prior` and `arc_weights` are as in `Score`, but `kappa` defaults to "auto".
 
@@ -91,6 +104,9 @@ class Auto(Score):
     """
 
     _chooses_exponents = True
+
+    arc_odds: float | None = None
+    """In a result's score, the prior odds that the data gave to the prior network's arcs."""
 
     def __init__(
         self,
@@ -140,6 +156,40 @@ class Auto(Score):
         likeliest = sums[:, len(EXPONENTS) :].argmax(axis=1)
         return [Belief(w, SAMPLE_SIZES[i]) for w, i in zip(weights, likeliest, strict=True)]
 
+    def _for_table(self, table: Dataset, count: Counting = family_counts) -> Self:
+        prior = self.prior
+        if prior is None or isinstance(prior, MixedNetwork) or isinstance(table, MixedDataset):
+            return self
+        is_left_to_us = self.kappa == "auto" and self.structure_prior == prior.dag
+        if not is_left_to_us or self.arc_odds is not None:
+            return self
+        table = self._table(table)
+        domain = table.domain
+        dag = Dag(domain, self._weighed_arcs(domain.variables))
+        families = [each for each in families_of(dag, count(dag, table)) if each.parents]
+        if not families:
+            return self
+        without = [
+            FamilyCounts(child, [*parents[:axis], *parents[axis + 1 :]], counts.sum(axis))
+            for child, parents, counts, _ in families
+            for axis in range(len(parents))
+        ]
+        both = [*families, *without]
+        scores = self._formula().combine(_log_likelihoods(both, self._prior_joints(domain, both)))
+        with_arc = scores[: len(families)].repeat([len(each.parents) for each in families])
+        evidence = with_arc - scores[len(families) :]
+        return self._replace(arc_odds=_likeliest_odds(evidence, len(domain)))
+
+    def _weighed_arcs(self, names: Sequence[str]) -> list[Arc]:
+        assert self.prior is not None
+        known = set(names)
+        return [arc for arc in self.prior.dag.arcs if known.issuperset(arc)]
+
+    def _arc_factors(self, names: Sequence[str]) -> Mapping[Arc, float]:
+        if self.arc_odds is None:
+            return self.arc_weights
+        return {**dict.fromkeys(self._weighed_arcs(names), 1 / self.arc_odds), **self.arc_weights}
+
     def _formula(self) -> Formula:
         if self.prior is None:
             return kernels.Formula(
@@ -165,9 +215,7 @@ class Auto(Score):
         centre = None if self.structure_prior == self.prior.dag else self.structure_prior
         if isinstance(self.prior, MixedNetwork):
             shared: dict[str, Any] = {"kappa": self.kappa, "arc_weights": self.arc_weights}
-            return BGe(
-                prior=self.prior, ess=SAMPLE_SIZES[0], structure_prior=centre or "empty", **shared
-            )
+            return BGe(prior=self.prior, ess=4.0, structure_prior=centre or "empty", **shared)
         return BDe(
             prior=self.prior,
             ess="auto",
@@ -198,13 +246,12 @@ class Auto(Score):
     def _prior_joints(
         self, domain: Domain, families: Sequence[FamilyCounts]
     ) -> list[Floats] | None:
-        """The prior network's probability of each family's cells, kept above 0 as in the kernel."""
+        """The prior network's probability of each family's cells."""
         if (prior := self._joint(domain)) is None:
             return None
         joints = prior.marginals([(*each.parents, each.child) for each in families])
         return [
-            np.maximum(joint, SMALLEST_PROBABILITY).reshape(each.counts.shape)
-            for joint, each in zip(joints, families, strict=True)
+            joint.reshape(each.counts.shape) for joint, each in zip(joints, families, strict=True)
         ]
 
 
@@ -222,10 +269,9 @@ def _log_likelihoods(families: Sequence[FamilyCounts], joints: list[Floats] | No
     used = np.flatnonzero(counts > 0)
     family = np.append(family_of_row[row_of], family_of_row)[used]
     sign = np.where(used < len(row_of), 1, -1)
-    exponents = np.outer(EXPONENTS, np.where(sign > 0, 1, r[family]))
+    exponents = np.outer(EXPONENTS if joints is None else _FLOORS, np.where(sign > 0, 1, r[family]))
     if joints is not None:
-        probabilities = cells_then_rows(np.concatenate(joints, axis=None))[used]
-        exponents = np.vstack([exponents, np.outer(SAMPLE_SIZES, probabilities)])
+        exponents += np.outer(_SIZES, cells_then_rows(np.concatenate(joints, axis=None))[used])
     terms = sign * (_log_gamma(counts[used] + exponents) - _log_gamma(exponents))
     return np.array([np.bincount(family, each, len(families)) for each in terms], float).T
 
@@ -243,14 +289,24 @@ def _normalised_exp(logs: Floats) -> Floats:
 
 def _mean_exponents(counts: Floats, joint: Floats | None, weights: Floats) -> Floats:
     """The exponents of the one Dirichlet prior whose posterior mean is that of the average."""
-    cases, n_flat = counts.sum(axis=-1, keepdims=True), len(EXPONENTS)
-    totals = cases + np.multiply(EXPONENTS, counts.shape[-1])  # [*parents, components]
-    if joint is not None:
-        of_prior = cases + np.multiply(SAMPLE_SIZES, joint.sum(axis=-1, keepdims=True))
-        totals = np.concatenate([totals, of_prior], axis=-1)
-    shares = weights / totals
-    shares /= shares.sum(axis=-1, keepdims=True)
-    exponents = np.zeros(counts.shape) + (shares[..., :n_flat] @ EXPONENTS)[..., None]
-    if joint is not None:
-        exponents += (shares[..., n_flat:] @ SAMPLE_SIZES)[..., None] * joint
-    return np.asarray(exponents)
+    floors, sizes = _FLOORS[: len(weights)], _SIZES[: len(weights)]
+    joint = np.zeros(counts.shape) if joint is None else joint
+    totals = counts.sum(axis=-1, keepdims=True) + floors * counts.shape[-1]
+    shares = weights / (totals + sizes * joint.sum(axis=-1, keepdims=True))
+    shares /= shares.sum(axis=-1, keepdims=True)  # [*parents, components]
+    return np.asarray((shares @ floors)[..., None] + (shares @ sizes)[..., None] * joint)
+
+
+def _likeliest_odds(log_bayes_factors: Floats, n_variables: int) -> float:
+    """The prior odds of an expert's arc that best explain the evidence for all such arcs.
+
+    They run from n to 1, as κ = 1/n has it, down to the 1 to n of any other arc. Half of the prior
+    weight is on the first, so that it takes evidence to doubt the expert.
+    """
+    log_odds = math.log(n_variables) * np.linspace(1, -1, _LEVELS_OF_BELIEF)
+    each = (
+        np.logaddexp(0, log_odds[:, None] + log_bayes_factors) - np.logaddexp(0, log_odds)[:, None]
+    )
+    evidence = each.sum(axis=1)
+    evidence[0] += math.log(_LEVELS_OF_BELIEF - 1)
+    return math.exp(log_odds[evidence.argmax()])

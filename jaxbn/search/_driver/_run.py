@@ -130,15 +130,16 @@ class Run:
         """Let the clock read so many seconds now."""
         self._started = time.perf_counter() - seconds
 
-    def continue_from(self, seconds: float) -> None:
+    def set_earlier_time(self, seconds: float) -> None:
         """Count the time of earlier stages as this run's own."""
         self.spent = seconds
         self.set_clock(seconds)
 
     def resume(self, found: SearchResult) -> None:
-        """Go on from an earlier stage on the same scorer, with its structures and its trace."""
+        """Go on from an earlier stage on the same scorer, with its structures, time and trace."""
         for dag, log_score, _ in found.top:
             self.top.offer(log_score, arc_masks(self.space.names, dag.arcs))
+        self.set_earlier_time(found.seconds)
         self._trace, self.steps = list(found.trace), found.trace[-1].step + 1
 
     def check_time(self) -> None:

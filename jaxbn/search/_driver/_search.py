@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
 from jaxbn.core import InputError, Scorer
@@ -11,7 +11,7 @@ from jaxbn.search._driver._links import with_links
 from jaxbn.search._driver._result import SearchResult, StopReason
 from jaxbn.search._driver._run import Run, RunOptions, Steps
 from jaxbn.search._driver._space import SearchSpace
-from jaxbn.search._driver._stages import Stages, drive_stages, rescored
+from jaxbn.search._driver._stages import Stages, drive_stages, rescoring
 
 SEARCHES = Registry("search")
 
@@ -85,9 +85,12 @@ class Search(Options, abc.ABC):
         found = yield self._begin(estimate or scorer, options)
         if estimate is None:
             return found
-        run = rescored([found], scorer, options)
-        run.sampled_prior = True
-        return run.result("finished" if found.stop_reason == "optimal" else found.stop_reason)
+
+        def end(run: Run) -> Steps[StopReason]:
+            yield from ()
+            return "finished" if found.stop_reason == "optimal" else found.stop_reason
+
+        return replace((yield from rescoring([found], scorer, options, end)), sampled_prior=True)
 
     def _begin(self, scorer: Scorer, options: RunOptions) -> tuple[Run, Steps[StopReason]]:
         """Check the options and make the run and its generator, without taking a step."""

@@ -9,8 +9,8 @@ from collections.abc import Callable, Generator, Sequence
 
 from jaxbn.core import Scorer
 from jaxbn.core.internal import arc_masks
-from jaxbn.search._driver._result import SearchResult
-from jaxbn.search._driver._run import Run, RunOptions
+from jaxbn.search._driver._result import SearchResult, StopReason
+from jaxbn.search._driver._run import Run, RunOptions, Steps
 from jaxbn.search._driver._together import Guide, Job, Outcome, drive_together
 
 Stages = Generator[Job, SearchResult, SearchResult]
@@ -54,11 +54,30 @@ def search_together(
     return [*outcomes.values()]
 
 
-def rescored(results: Sequence[SearchResult], scorer: Scorer, options: RunOptions) -> Run:
-    """A run that has visited the structures of earlier stages, with their true scores."""
-    run = Run(scorer, options)
-    run.continue_from(results[-1].seconds)
-    for dag in dict.fromkeys(each.dag for found in results for each in found.top):
-        run.visit(scorer.log_score(dag), arc_masks(scorer.names, dag.arcs))
-    run.spent = run.seconds
-    return run
+def rescoring(
+    results: Sequence[SearchResult],
+    scorer: Scorer,
+    options: RunOptions,
+    then: Callable[[Run], Steps[StopReason]],
+) -> Stages:
+    """A stage that visits earlier stages' structures with their true scores, and `then` goes on.
+
+    The steps of `then` must keep any links. After Ctrl-C the structures are still scored.
+    """
+    run, dags = Run(scorer, options), {each.dag: None for found in results for each in found.top}
+    run.set_earlier_time(results[-1].seconds)
+    run.keeps_links = True
+
+    def visit() -> None:
+        for dag, log_score in [(dag, scorer.log_score(dag)) for dag in dags]:
+            run.visit(log_score, arc_masks(scorer.names, dag.arcs))
+
+    def steps() -> Steps[StopReason]:
+        visit()
+        return "interrupted" if results[-1].stop_reason == "interrupted" else (yield from then(run))
+
+    try:
+        return (yield run, steps())
+    except KeyboardInterrupt:
+        visit()
+        return run.result("interrupted")

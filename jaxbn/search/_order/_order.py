@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 
 from jaxbn._deferred import kernels
 from jaxbn.core import Scorer
-from jaxbn.core.internal import QUICK_SECONDS, SLOTS, Family, PositiveCount
+from jaxbn.core.internal import SLOTS, PositiveCount
 from jaxbn.search._driver import (
     Guide,
     Job,
@@ -27,21 +27,20 @@ from jaxbn.search._driver import (
     Run,
     RunOptions,
     SearchResult,
-    SearchSpace,
     Stages,
     Steps,
     StopReason,
     in_turns,
     register,
-    rescored,
 )
-from jaxbn.search._local import StartingSearch, Walk, climb, fill_top, starting_graph
-from jaxbn.search._order._copies import gather_copies
+from jaxbn.search._local import StartingSearch, Walk, climb, starting_graph
 from jaxbn.search._order._graphs import ScoredGraph
 from jaxbn.search._order._growth import inherit
+from jaxbn.search._order._polish import polish
 from jaxbn.search._order._pool import Pool
-from jaxbn.search._order._refining import ExactScores, confirmed_climb, near_misses, reorder
+from jaxbn.search._order._refining import near_misses
 from jaxbn.search._order._rounds import Round, Rounds
+from jaxbn.search._order._with_prior import FURTHER_ROUNDS, stages_with_prior
 
 _MOST_VARIABLES_FROM_EMPTY = 500
 """With more variables, `Auto` starts from the best branching."""
@@ -61,11 +60,6 @@ benchmark's tables. Regions then wait for later rounds, which spares their compi
 
 _RESAMPLE_ROUNDS = (Round(explores=False),) * 3
 """What a resample does after its first search of the inherited sets."""
-
-_FURTHER_ROUNDS = 3
-_GAIN_WORTH_ROUNDS, _GAIN_FOR_EACH_PAIR = 5.0, 1e-3
-"""In nats. If a prior network's tables gain more than both, they disagree with the first stage, and
-get rounds of their own. Those score every pair of variables, so a wide table must gain more."""
 
 _MOST_PAIRS = 2**22
 """A batch has at most this many pairs of variables in all, which bounds its memory."""
@@ -93,7 +87,7 @@ class OrderSearch(StartingSearch):
         walk = Walk(run)
         yield from self._begin_walk(walk)
         if not _fits_the_slots(run):
-            return (yield from _polish(walk, walk.parents))
+            return (yield from polish(walk, walk.parents))
         search, polished = Rounds([run], [_graph_of(walk)], self.order_chains), -math.inf
         run.near_misses = functools.partial(near_misses, search.pool, 0)
         for done, plan in enumerate(self._plans(run.n), 1):
@@ -103,7 +97,7 @@ class OrderSearch(StartingSearch):
                 done >= self._n_rounds(run.n)
                 and search.best[0].log_score > polished + run.tolerance
             ):
-                yield from _polish(walk, search.best[0].parents)
+                yield from polish(walk, search.best[0].parents)
                 search.best[0], polished = _graph_of(walk), walk.log_score
             if done >= self._n_rounds(run.n) and run.time_limit == math.inf:
                 break
@@ -111,55 +105,14 @@ class OrderSearch(StartingSearch):
         return "converged"
 
     def _stages(self, scorer: Scorer, options: RunOptions) -> Stages:
-        """With a prior network, the rounds heed only its arcs, and its tables then have a say."""
         is_own = type(self).steps is OrderSearch.steps and len(scorer.variables) > _TINY_DOMAIN
         rough = scorer._without_prior_tables() if is_own else None
         if rough is None:
-            return (yield from super()._stages(scorer, options))
-        options.check(SearchSpace.of(scorer, options.constraints))
-        limit, exact = options.time_limit, ExactScores(scorer)
-        first = replace(options, top=1, per_class=False, time_limit=limit and limit / 2)
-        guided, steps = self._begin(rough, first)
-        found = yield guided, steps
-        estimate = scorer._estimate(QUICK_SECONDS)
+            return super()._stages(scorer, options)
+        return stages_with_prior(self, self._going_on_from, scorer, rough, options)
 
-        def refined(guided: Run, *earlier: SearchResult) -> Stages:
-            run = rescored(earlier, scorer, options)
-            run.sampled_prior, run.keeps_links = estimate is not None, True
-            if earlier[-1].stop_reason == "interrupted":
-                return run.result("interrupted")
-            return (yield run, self._refine(run, exact, guided.near_misses(), estimate))
-
-        found = yield from refined(guided, found)
-        gain = found.log_score - found.trace[0].log_score
-        is_misled = gain > max(_GAIN_WORTH_ROUNDS, _GAIN_FOR_EACH_PAIR * guided.n**2)
-        if found.stop_reason != "converged" or guided.is_resample or not (limit or is_misled):
-            return found
-        further = replace(self, start=found.dag, rounds=min(self.rounds, _FURTHER_ROUNDS))
-        # The last tenth of a time limit is left for refining what an estimate finds.
-        last = options if estimate is None else replace(options, time_limit=limit and limit * 0.9)
-        guided, steps = further._begin(estimate or scorer, last)
-        guided.continue_from(found.seconds)
-        if estimate is None:
-            guided.resume(found)
-            return (yield guided, steps)
-        try:
-            more = yield guided, steps
-        except KeyboardInterrupt:
-            return replace(found, stop_reason="interrupted")
-        found = yield from refined(guided, found, more)
-        is_cut_short = more.stop_reason == "time_limit" and found.stop_reason == "converged"
-        return replace(found, stop_reason="time_limit") if is_cut_short else found
-
-    def _refine(
-        self, run: Run, exact: ExactScores, families: Sequence[Family], estimate: Scorer | None
-    ) -> Steps[StopReason]:
-        yield []
-        if families:
-            reorder(run, exact, families, self.order_chains)
-        if estimate is None and not run.space.links:
-            return (yield from _polish(Walk(run), run.top.kept[0].parents))
-        return (yield from confirmed_climb(run, exact, estimate or run.scorer))
+    def _going_on_from(self, found: SearchResult) -> "OrderSearch":
+        return replace(self, start=found.dag, rounds=min(self.rounds, FURTHER_ROUNDS))
 
     def _begin(self, scorer: Scorer, options: RunOptions) -> Job:
         run, steps = super()._begin(scorer, options)
@@ -224,7 +177,7 @@ class OrderSearch(StartingSearch):
         for i, run in enumerate(runs):
             run.near_misses = functools.partial(near_misses, search.pool, i)
         ends = zip(walks, search.best, strict=True)
-        return in_turns([(walk.run, _polish(walk, best.parents)) for walk, best in ends])
+        return in_turns([(walk.run, polish(walk, best.parents)) for walk, best in ends])
 
 
 @register("auto")
@@ -256,16 +209,6 @@ def _resamples(runs: Sequence[Run], whole: Pool) -> list[Outcome]:
     for run in runs:
         run.is_resample = True
     return [run.result("converged") for run in runs]
-
-
-def _polish(walk: Walk, parents: Sequence[int]) -> Steps[StopReason]:
-    """Climb from a graph, now with every variable as a possible parent, and fill the top l."""
-    yield from walk.go_to(list(parents))
-    yield from climb(walk)
-    yield from gather_copies(walk)
-    if walk.run.top.size > 1:
-        yield from fill_top(walk.run)
-    return "converged"
 
 
 def _fits_the_slots(run: Run) -> bool:

@@ -11,10 +11,9 @@ from jaxbn.core import Dag, Domain, Network
 from jaxbn.core.internal import Subsets
 from jaxbn.kernels import FamilySizes
 from jaxbn.scores import QNML, Auto, ScoreCache
-from jaxbn.scores._formulas._auto import oversize_penalty
 from jaxbn.scores._formulas._qnml import _regret
 from jaxbn.scores._given_counts import FamilyCounts
-from jaxbn.scores._oversize import MOST_CELLS
+from jaxbn.scores._oversize import MOST_CELLS, oversize_penalty
 from tests.oracles import joint, random_dag, random_network
 from tests.scores import slow_scores as slow
 

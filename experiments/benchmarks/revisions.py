@@ -23,7 +23,7 @@ from pathlib import Path
 from parts.jobs import JOBS
 
 ROOT = Path(__file__).resolve().parents[2]
-RELEASE = "ce06e65"
+RELEASE = "d5bdba5"
 MOST_RUNS = 15
 
 
@@ -38,13 +38,20 @@ def main():
     if args.list:
         print("\n".join(names))
         return
-    archive = subprocess.check_output(["git", "archive", args.against, "jaxbn"], cwd=ROOT)
-    with tempfile.TemporaryDirectory() as earlier, tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(earlier, filter="data")
+    with checked_out(args.against) as earlier:
         print(f"| Job | {args.against} | Now | Times faster | Python's share | MiB | Result |")
         print("| --- | --: | --: | --: | --: | --: | --- |")
         for name in names:
-            print(row(name, *measure(name, [Path(earlier), ROOT], args.seconds)), flush=True)
+            print(row(name, *measure(name, [earlier, ROOT], args.seconds)), flush=True)
+
+
+@contextlib.contextmanager
+def checked_out(commit):
+    """A folder that holds a commit's package."""
+    archive = subprocess.check_output(["git", "archive", commit, "jaxbn"], cwd=ROOT)
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(folder, filter="data")
+        yield Path(folder)
 
 
 def measure(name, trees, seconds):

@@ -1,5 +1,4 @@
 import csv
-import gc
 import gzip
 import math
 import pickle
@@ -9,8 +8,9 @@ import pytest
 from scipy.special import rel_entr
 
 from jaxbn.core import Dag, Domain, InputError, JaxbnWarning, Network
-from jaxbn.evaluation import _divergence, _gold, kl_divergence
+from jaxbn.evaluation import _divergence, kl_divergence
 from jaxbn.inference import Mixture
+from jaxbn.inference.internal import SetMarginals
 from jaxbn.io import load
 from tests.evaluation.zeros import with_zeros
 from tests.oracles import joint, random_network
@@ -104,18 +104,6 @@ def test_sampling_when_every_member_has_zeros(always_sampled):
         assert kl_divergence(coin(a=0.5, b=0.5, c=0), halves, draws=100) == pytest.approx(0)
 
 
-def test_a_family_is_inferred_once_and_forgotten_with_its_network(monkeypatch):
-    rng = np.random.default_rng(4)
-    gold = random_network(rng, 5)
-    other = random_network(rng, domain=gold.domain)
-    first, key = kl_divergence(gold, other), id(gold)
-    monkeypatch.delattr(_gold, "prior_marginals")
-    assert kl_divergence(gold, other) == first
-    del gold
-    gc.collect()
-    assert key not in _gold._CACHES
-
-
 def test_the_reference_values_for_alarm(reference):
     alarm = load(reference / "networks/alarm.bif")
     assert kl_divergence(alarm, reference / "networks/alarm_prior.bif") == pytest.approx(
@@ -131,7 +119,7 @@ def test_the_reference_values_for_alarm(reference):
         fitted[name] = counts / counts.sum(axis=-1, keepdims=True)
     bdeu = Network(alarm.domain, alarm.dag, fitted)
     assert kl_divergence(alarm, bdeu) == pytest.approx(0.021775, abs=1e-6)
-    singles = _gold.marginals(alarm, [(name,) for name in alarm.variables])
+    singles = [SetMarginals(alarm).joint([name]) for name in alarm.variables]
     product = Network(
         alarm.domain, Dag(alarm.domain), dict(zip(alarm.domain, singles, strict=True))
     )

@@ -8,7 +8,7 @@ import pytest
 
 from jaxbn.core import Dag, Domain, Network, TooLargeError
 from jaxbn.inference import _junction_tree, marginals, sample
-from jaxbn.inference._junction_tree import JunctionTree, prior_marginals
+from jaxbn.inference._junction_tree import JunctionTree
 from jaxbn.inference._layout import Layout
 from jaxbn.io import load
 from jaxbn.kernels import SCRATCH, choose_device
@@ -71,18 +71,6 @@ def test_draws_follow_the_posterior(seed, arithmetic):
     )
     codes = JunctionTree(network).draw(np.tile(row, (10_000, 1)), seed)
     assert_follows(codes, restricted(network, row))
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_joints_of_any_set_equal_enumeration(seed, monkeypatch):
-    network, _, rng = case(seed)
-    tree = JunctionTree(network)
-    sets = [rng.permutation(6)[:size].tolist() for size in (0, 1, 2, 2, 3, 3, 4, 6)]
-    names = [[network.variables[i] for i in each] for each in sets]
-    for worth in (10**9, 0):
-        monkeypatch.setattr(_junction_tree, "_TERMS_WORTH_A_PLAN", worth)
-        for axes, found in zip(sets, tree.prior_marginals(names), strict=True):
-            np.testing.assert_allclose(found, onto(oracles.joint(network), axes), rtol=1e-11)
 
 
 @pytest.mark.parametrize("rows", [0, 1, 1300])
@@ -203,12 +191,9 @@ def test_evidence_on_2000_variables_that_pulls_both_ways_does_not_underflow():
     np.testing.assert_allclose(logs, [1000 * np.log(0.999 * 0.001), 0], atol=1e-8)
 
 
-def test_a_dense_network_is_refused_by_size_but_its_small_sets_are_not(dense):
+def test_a_dense_network_is_refused_by_size(dense):
     with pytest.raises(TooLargeError, match=r"needs at least [\d,]+ cells"):
         JunctionTree(dense)
-    [found] = prior_marginals(dense, [["r0", "r1", "r0r1"]])
-    roots = np.outer(dense.tables["r0"], dense.tables["r1"])
-    np.testing.assert_allclose(found, roots[..., None] * dense.tables["r0r1"])
 
 
 def test_a_tree_with_large_cliques_agrees_with_pruned_queries(reference):

@@ -129,3 +129,22 @@ def test_a_structure_that_cannot_be_fitted_is_still_written(cli, tmp_path, monke
     assert done.status == 2
     assert "net.json.structure.toml" in done.err
     assert {*kept.arcs} == {*bn.learn(DATA, search="hill-climb").dag.arcs}
+
+
+def test_the_data_decide_how_far_an_experts_arcs_are_believed():
+    child = bn.example("child")
+    data, n = bn.sample(child, 300), len(child.variables)
+    right = bn.learn(data, score="auto", prior=child, search="hill-climb", start="prior")
+    assert right.score.arc_odds == pytest.approx(n)
+
+    # The table's columns are shuffled apart, so every arc of the expert's is wrong.
+    rng = np.random.default_rng(0)
+    noise = bn.Dataset(data.domain, rng.permuted(data.codes, axis=0))
+    wrong, stubborn = (
+        bn.learn(noise, score="auto", prior=child, search="hill-climb", kappa=kappa)
+        for kappa in (None, 1 / n)
+    )
+    assert (wrong.score.arc_odds, stubborn.score.arc_odds) == (pytest.approx(1 / n), None)
+    assert len(wrong.dag.arcs) < len(stubborn.dag.arcs)
+    for score in (wrong.score, bn.scores.Auto(prior=child)):
+        assert bn.ScoreCache(noise, score).log_score(wrong.dag) == pytest.approx(wrong.log_score)

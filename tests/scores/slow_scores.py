@@ -66,8 +66,8 @@ def auto_components(family, joint=None):
     if joint is None:
         return flat
     axes = [family.data.domain.index(name) for name in (*family.parents, family.child)]
-    p = np.maximum(np.einsum(joint, range(joint.ndim), axes), 1e-270)
-    return flat + [lambda j, k, ess=4**i: ess * p[(*j, k)] for i in range(1, 8)]
+    p = np.einsum(joint, range(joint.ndim), axes)
+    return flat + [lambda j, k, ess=4**i: ess * p[(*j, k)] + 0.8 / ess**0.5 for i in range(2, 9)]
 
 
 def auto(family, joint=None):

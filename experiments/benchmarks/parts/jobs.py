@@ -10,14 +10,19 @@ import importlib.util
 import json
 import logging
 import os
+import pickle
 import resource
 import subprocess
 import sys
+import tempfile
 import time
+import tomllib
 import warnings
 from pathlib import Path
 
 import numpy as np
+
+import jaxbn as bn
 
 REFERENCE = Path(os.environ.get("JAXBN_REFERENCE_DATA", Path(__file__).parents[4] / "shared"))
 SAMPLED = ["insurance", "alarm", "hailfinder", "hepar2", "win95pts", "andes", "pigs"]
@@ -46,8 +51,8 @@ def table(name):
     return lambda: bn.Dataset(data.domain, data.codes)
 
 
-def learn(name, search):
-    data, score = table(name), "bic" if name in REAL else "bdeu"
+def learn(name, search, score=None):
+    data, score = table(name), score or ("bic" if name in REAL else "bdeu")
     return lambda: bn.learn(data(), score=score, search=search).log_score
 
 
@@ -118,6 +123,99 @@ def effective_size(draws):
 def pc():
     data = table("alarm")
     return lambda: len(bn.learn(data(), search="pc").dag.arcs)
+
+
+PRIOR_ESS, SMALL_PRIORS = 64, ("alarm", "hailfinder", "win95pts")
+CONFIGS = ("figure6", "figure7", "prior_weight")
+
+
+@functools.cache
+def noisy_prior(name):
+    return bn.evaluation.noisy_prior(REFERENCE / "networks" / f"{name}.bif", 2)
+
+
+def score_with_prior(name, score):
+    """A function that gives the score with a new copy of the prior, of which nothing is known."""
+    stored = pickle.dumps(noisy_prior(name))
+    make = bn.scores.Auto if score == "auto" else functools.partial(bn.BDe, ess=PRIOR_ESS)
+    return lambda: make(prior=pickle.loads(stored))
+
+
+def learn_with_prior(name, score, search):
+    data, make = table(name), score_with_prior(name, score)
+
+    def run():
+        found = bn.learn(data(), score=make(), search=search)
+        return {"result": found.log_score, "arcs": found.dag.arcs}
+
+    return run
+
+
+for each in SMALL_PRIORS:
+    for kind in ("bde", "auto"):
+        job(f"prior network, default search, {kind}, {each}", each, kind, "auto")(learn_with_prior)
+
+
+@job("prior network, fill to 3 parents, alarm")
+def fill_with_prior():
+    data, sizes = table("alarm"), iter([1])  # the first run only compiles
+
+    def run():
+        prior = bn.load(REFERENCE / "networks" / "alarm_prior.bif")
+        cache = bn.ScoreCache(data(), bn.BDe(ess=16, prior=prior))
+        cache.fill(next(sizes, 3))
+        return cache.extensions([(0, 0b110)])[0, 3:].sum()
+
+    return run
+
+
+def sweep(name):
+    """The result is the mean KL of the runs under BDe. An earlier commit may lack heat maps."""
+    config = tomllib.loads(
+        (Path(__file__).parents[3] / "configs" / f"{name}.toml").read_text("utf-8")
+    )
+    config["plot"] = [each for each in config["plot"] if each.get("kind") != "heatmap"]
+    first = iter([{"repeats": 1, "seed": 1}])  # the first run only compiles
+
+    def run():
+        with tempfile.TemporaryDirectory() as folder:
+            rows = bn.sweep.run(config | next(first, {}), folder).rows
+        return np.mean(
+            [row["kl"] for row in rows if row["score"] == "bde" and row["kl"] is not None]
+        )
+
+    return run
+
+
+for each in CONFIGS:
+    job(f"prior network, sweep, {each}", each)(sweep)
+
+
+@job("prior network, divergences")
+def divergences():
+    """Each figure is the KL under the auto score, as a mean over samples and priors."""
+    networks = iter([()])  # nothing here is timed, so nothing need be compiled first
+
+    def mean(gold, rows, eta):
+        def kl(seed):
+            prior = None if eta is None else bn.evaluation.noisy_prior(gold, eta, seed=seed)
+            found = bn.learn(bn.sample(gold, rows, seed=seed), score="auto", prior=prior)
+            return bn.evaluation.kl_divergence(gold, found.network)
+
+        return np.mean([kl(seed) for seed in range(10, 13)])
+
+    def run():
+        found = {"with": {}, "without": {}}
+        for name in next(networks, ("alarm", "insurance", "win95pts")):
+            gold = bn.load(REFERENCE / "networks" / f"{name}.bif")
+            for rows in (100, 1000):
+                without = mean(gold, rows, None)
+                for eta in (0, 1, 2, 4):
+                    key = f"{name}, {rows}, {eta}"
+                    found["with"][key], found["without"][key] = mean(gold, rows, eta), without
+        return found | {"result": sum(found["with"].values())}
+
+    return run
 
 
 @job("prior network, alarm")
@@ -252,8 +350,6 @@ def timed(run):
 
 
 if __name__ == "__main__":
-    import jaxbn as bn
-
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     work = JOBS[sys.argv[1]]()

@@ -10,9 +10,11 @@ from jaxbn.core.internal import Engine
 from jaxbn.kernels import FilledScores
 from jaxbn.kernels._counting._counter import Counter
 from jaxbn.kernels._subsets import _fill
-from jaxbn.scores import K2, MDL, BDe, BDs, ScoreCache
+from jaxbn.kernels._subsets._set_sums import covering_bases
+from jaxbn.scores import K2, MDL, Auto, BDe, BDs, ScoreCache
 from jaxbn.scores._cache._cache import grid_caches, replicate_caches
 from jaxbn.search import exact
+from tests.oracles import draw, joint, random_network
 from tests.scores import slow_scores as slow
 from tests.scores.slow_scores import SlowFamily, assert_extensions, every_family, random_table
 
@@ -59,6 +61,43 @@ def test_a_replicate_has_its_own_weights_and_penalty(no_families):
     _, cache = replicate_caches(data, MDL(), weights, engine=Engine(kernel="product"))
     cache.fill(2)
     assert_extensions(cache, slow.mdl, FAMILIES)
+
+
+@pytest.mark.parametrize(("kernel", "size"), [(None, 1), (None, 2), (None, 3), ("vmapped", 3)])
+def test_a_prior_network_is_filled_by_sets_for_a_whole_grid(no_families, monkeypatch, kernel, size):
+    monkeypatch.setattr(_fill, "_MOST_PRIOR_CELLS", 2**12)
+    monkeypatch.setattr(_fill, "_MOST_BASES", 16)
+    data, rng = table(intervened=size == 2), np.random.default_rng(0)
+    prior = random_network(rng, domain=data.domain, density=0.3)
+    mixed = 0.9 * joint(prior) + 0.1 / math.prod(SIZES)
+    scores = [BDe(ess=ess, prior=prior, kappa=1, uniform_mix=0.1) for ess in (0.5, 20)]
+    caches = grid_caches(data, scores, None, Engine(kernel=kernel))
+    caches[0].fill(size)
+    families = [family for family in every_family(7) if family[1].bit_count() < size]
+    assert_extensions(caches[0], lambda f: slow.bde(f, 0.5, mixed), families[::3])
+    assert_extensions(caches[1], lambda f: slow.bde(f, 20, mixed), families[1::7])
+
+
+def test_the_auto_score_with_a_prior_network_is_filled_by_sets(no_families):
+    rng = np.random.default_rng(0)
+    prior = random_network(rng, 5)
+    cache = ScoreCache(draw(rng, prior, 50), Auto(prior=prior, kappa=1))
+    cache.fill(4)
+    families = [family for family in every_family(5) if family[1].bit_count() < 4]
+    assert_extensions(cache, lambda f: slow.auto(f, joint(prior)), families[::2])
+
+
+@pytest.mark.parametrize("n", range(1, 12))
+def test_the_covering_bases_count_every_set_once(n):
+    for size in range(min(n, 5)):
+        members, boundary = covering_bases(n, size)
+        counted = []
+        for base in members.tolist():
+            first, _, third, *_ = [*base, n, n, n]
+            has_two = sum(each < boundary for each in base) == 2
+            added = [*range(first), *(range(boundary, third) if has_two else ())]
+            counted += [tuple(sorted([*base, each])) for each in added]
+        assert sorted(counted) == list(itertools.combinations(range(n), size + 1))
 
 
 @pytest.mark.parametrize(("score", "slow_score"), [(BDe, slow.bdeu), (BDs, slow.bds)])

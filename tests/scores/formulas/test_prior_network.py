@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import jaxbn as bn
 from jaxbn.core import Dag, Dataset, Domain, Network, cpdag
-from jaxbn.scores import K2, BDe, ScoreCache
+from jaxbn.core.internal import Engine
+from jaxbn.scores import K2, Auto, BDe, ScoreCache
 from tests.oracles import all_dags, draw, joint, random_network
 from tests.scores import slow_scores as slow
 from tests.scores.slow_scores import assert_extensions, random_families
@@ -46,6 +47,32 @@ def test_families_with_more_cells_than_cases():
     cache = ScoreCache(draw(rng, prior, 40), BDe(ess=5, prior=prior, kappa=1, uniform_mix=0.1))
     mixed = 0.9 * joint(prior) + 0.1 / 2**12
     assert_extensions(cache, lambda f: slow.bde(f, 5, mixed), random_families(rng, 12, [1, 9, 11]))
+
+
+@pytest.mark.parametrize("kernel", [None, "vmapped"])
+def test_the_estimate_is_bde_under_a_sample_of_the_prior(kernel):
+    """The largest families list only the table's states, which the sample goes beyond."""
+    rng = np.random.default_rng(2)
+    prior = random_network(rng, 12, most_states=2, density=0.2)
+    score = BDe(ess=5, prior=prior, kappa=1, uniform_mix=0.1)
+    estimate = score.scorer(draw(rng, prior, 40), engine=Engine(kernel=kernel))._estimate(0)
+    drawn = np.full(joint(prior).shape, 1 / 2**12)
+    np.add.at(drawn, tuple(bn.sample(prior, 2**13).codes.T), 1)
+    mixed = 0.9 * drawn / drawn.sum() + 0.1 / 2**12
+    families = random_families(rng, 12, [0, 1, 3, 9, 10, 11])
+    assert_extensions(estimate, lambda f: slow.bde(f, 5, mixed), families)
+
+
+def test_a_single_family_scores_as_it_does_in_a_search(prior, cases):
+    rng = np.random.default_rng(0)
+    set_by_hand = rng.random(cases.codes.shape) < 0.2
+    data = Dataset(cases.domain, cases.codes, weights=rng.random(50), intervened=set_by_hand)
+    for score in (BDe(ess=3, prior=prior, uniform_mix=0.2), Auto(prior=prior)):
+        cache = ScoreCache(data, score)
+        for child, mask in slow.every_family(4):
+            parents = [name for j, name in enumerate(cache.names) if mask >> j & 1]
+            found = cache.family_score(cache.names[child], parents)
+            assert found == pytest.approx(cache.extensions([(child, mask)])[0, child], abs=1e-8)
 
 
 def test_kappa_defaults_to_the_papers_and_centres_on_the_prior(prior, cases):

@@ -20,9 +20,9 @@ def show(title: str, network: bn.Network, seconds: str = "") -> None:
 
 show("A noisy expert's prior network", expert)
 for title, options in {
-    "Data alone, hill climbing": {"search": "hill-climb"},
-    "Data alone, default search": {},
-    "Data and the prior network, N'=16": {"score": bn.BDe(ess=16, prior=expert)},
+    "Data alone, BDeu, hill climbing": {"score": "bdeu", "search": "hill-climb"},
+    "Data alone": {"score": "auto"},
+    "Data and the prior network": {"score": "auto", "prior": expert},
 }.items():
     result = bn.learn(data, **options)
     show(title, result.network, f"{result.seconds:.1f}")

@@ -3,7 +3,7 @@
     python experiments/benchmarks/prior.py [PART...] [--against COMMIT]
 
 Each part prints its figures and whether they meet its target. Those that describe this checkout
-alone go into docs/performance.md. All parts together take about half an hour.
+alone go into docs/priors.md. All parts together take about half an hour.
 """
 
 import argparse
@@ -18,10 +18,11 @@ from pathlib import Path
 import revisions
 import scaling
 from parts import jobs, pages
+from parts.pages import rewrite
 
 import jaxbn as bn
 
-RELEASE = "d5bdba5"
+PAGE = pages.DOCS / "priors.md"
 NETWORKS = ("alarm", "hailfinder", "win95pts", "andes", "pigs")
 PYAGRUM_SECONDS = 60
 PYAGRUM = """
@@ -50,7 +51,7 @@ def verdict(target, is_met):
 
 def publish(block, head, rows):
     text = pages.table(head, rows)
-    pages.rewrite(pages.DOCS / "performance.md", block, text)
+    rewrite(PAGE, block, text)
     print(text)
 
 
@@ -66,7 +67,7 @@ def search(_):
             own.append(with_prior / without)
             rows[-1] += f"{without:.3g} s", f"{with_prior:.3g} s", f"{own[-1]:.1f}"
     head = "Table", "BDeu", "BDe with a prior", "Ratio", "auto", "auto with a prior", "Ratio"
-    publish("prior search", head, rows)
+    publish("search", head, rows)
     for score, own in ratios.items():
         mean = statistics.geometric_mean(own)
         figures = f"{mean:.2f} on average and {max(own):.2f} at most"
@@ -125,7 +126,7 @@ def pyagrum(_):
         )
         rows.append([name, f"{ours:.3g} s", *shown])
         print(*rows[-1], flush=True)
-    publish("prior climb", ("Table", "jaxbn", "pyAgrum", "Times faster"), rows)
+    publish("climb", ("Table", "jaxbn", "pyAgrum", "Times faster"), rows)
     mean = statistics.geometric_mean(ratios)
     verdict(f"25 times faster where pyAgrum finishes: {mean:.1f}", mean >= 25)
 
@@ -164,7 +165,7 @@ def large(_):
                 rows.append([name, score, f"{run.seconds:.0f} s", f"{run.peak / 1e9:.1f} GB", shd])
                 is_met &= run.seconds <= 120 and run.peak <= 4e9
                 print(*rows[-1], flush=True)
-    publish("prior large", ("Network", "Score", "Time", "Peak memory", "SHD"), rows)
+    publish("large", ("Network", "Score", "Time", "Peak memory", "SHD"), rows)
     verdict("2 minutes and 4 GB", is_met)
 
 
@@ -174,7 +175,7 @@ PARTS = {each.__name__: each for each in (search, scores, fill, pyagrum, sweeps,
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--against", default=RELEASE, metavar="COMMIT")
+    parser.add_argument("--against", default=revisions.RELEASE, metavar="COMMIT")
     args = parser.parse_args()
     if strangers := set(args.parts) - set(PARTS):
         parser.error(f"not a part: {', '.join(sorted(strangers))}")

@@ -23,7 +23,7 @@ from typing import NamedTuple
 from parts.judge import judge
 from parts.measure import MOST_RUNS, command, is_installed, measure
 from parts.pages import DOCS, REFERENCE, ROOT, replace_between
-from parts.report import NAMES, Report
+from parts.report import IN_THE_README, NAMES, Report
 from parts.tables import Table, all_tables, prior_for, quick_tables
 from parts.worker import cores
 
@@ -31,7 +31,7 @@ from jaxbn.core.internal import write_text
 
 PAGE = DOCS / "performance.md"
 TASKS = ("hill-climb", "first-call", "prior", "auto", "auto-score", "time-limit", "tabu")
-PRIOR_ESS, FIRST_CALLS = 16, 5
+FIRST_CALLS = 5
 LEAST_PYAGRUM_SECONDS, PGMPY_SECONDS, BNLEARN_SECONDS = 5.0, 12.0, 1800.0
 
 
@@ -50,11 +50,13 @@ def jobs(tables: list[Table], main: Table) -> Iterator[Job]:
     for table in tables:
         yield from (Job(table, tool) for tool in ("jaxbn", "bnlearn"))
         if table is main:
-            yield from (Job(table, "jaxbn", task) for task in ("first-call", "prior"))
+            yield Job(table, "jaxbn", "first-call")
         if table.for_speed:
             yield Job(table, "pyagrum")
         if table.for_quality:
             yield from (Job(table, "jaxbn", task) for task in ("auto", "auto-score"))
+        if table is main or table.name in IN_THE_README:
+            yield Job(table, "jaxbn", "prior")
     quality = [table for table in tables if table.for_quality]
     yield from (Job(table, "jaxbn", "time-limit") for table in quality if table.with_time_limit)
     yield from (Job(table, "pgmpy") for table in by_size(tables))
@@ -74,7 +76,7 @@ class Benchmark:
     def __init__(self, work: Path, reference: Path | None, *, quick: bool) -> None:
         self.tables = quick_tables(work) if quick else all_tables(work, reference)
         self.main = next((t for t in self.tables if t.name == "alarm_10k"), self.tables[0])
-        self._reference, self._quick = reference, quick
+        self._quick = quick
         self._saved = work / "results.json"
         self.results = json.loads(self._saved.read_text()) if self._saved.exists() else {}
 
@@ -100,10 +102,12 @@ class Benchmark:
         table, tool, task = job
         search, options = task if task in ("auto", "tabu") else "hill-climb", {}
         if task == "prior":
-            options = {"prior": str(prior_for(table, self._reference)), "ess": PRIOR_ESS}
+            options = {"prior": str(prior_for(table))}
         if task == "time-limit":
             search, options = "auto", {"time_limit": 1 if self._quick else 45}
-        search, score = ("auto", "auto") if task == "auto-score" else (search, table.score)
+        search, score = (
+            ("auto", "auto") if task in ("auto-score", "prior") else (search, table.score)
+        )
         worker = command(tool, table.written(), search, score, options)
         most = 2 if self._quick else MOST_RUNS
         if task == "first-call":

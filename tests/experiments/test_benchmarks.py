@@ -12,6 +12,7 @@ NAMES = {
     "structure": lambda script: script["Report"]({}, [], SimpleNamespace(name="")).sections(),
     "scaling": lambda script: script["ROWS"],
     "trust": lambda script: ["speed", "coverage", "sachs"],
+    "prior": lambda script: ["search", "climb", "large"],
     "numeric": lambda script: script["PARTS"],
     "accuracy": lambda script: script["PARTS"],
     "temporal": lambda script: script["PARTS"],

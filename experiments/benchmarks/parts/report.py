@@ -45,12 +45,21 @@ class Report:
         def cell(found: dict) -> str:
             return f"{_time(found)}, {found['shd']} wrong" if "shd" in found else _time(found)
 
+        def with_prior(table: Table) -> str:
+            found, without = (self._of(table, "jaxbn", task) for task in ("prior", "auto-score"))
+            if "seconds" not in found or "seconds" not in without:
+                return ABSENT
+            return (
+                f"{found['seconds'] / without['seconds']:.1f} times as long, {found['shd']} wrong"
+            )
+
         tables = [table for table in self._tables if table.name in IN_THE_README]
         rows = [
             [name, *(cell(self._of(table, tool, task)) for table in tables)]
             for (tool, task), name in SEARCHES.items()
             if tool != "pgmpy" and task != "time-limit"
         ]
+        rows.insert(1, ["the same, with a noisy prior network", *map(with_prior, tables)])
         head = (f"{t.name.removesuffix('_10k')}, {len(t.data.variables)} variables" for t in tables)
         return _table(["Search", *head], rows)
 
@@ -82,9 +91,7 @@ class Report:
             f"The geometric mean of the last column is {_shown(self._mean_ratio(), '.1f')}, over "
             "the tables sampled with 10,000 rows or more."
         )
-        prior = _time(self._of(self._main, "jaxbn", "prior"))
-        with_prior = f"With a prior network, the climb on {self._main.name} takes {prior}."
-        return f"{_table(head, rows)}\n\n{mean}\n{with_prior}"
+        return f"{_table(head, rows)}\n\n{mean}"
 
     def _default_search(self) -> str:
         rows = []
@@ -137,17 +144,13 @@ class Report:
             {table.name: self._ratio(table, ["bnlearn"]) for table in named},
             6,
         )
-        theirs = self._of(self._main, "bnlearn")
-        for task, what in {
-            "first-call": "The first hill climb of a process, compilation included,",
-            "prior": "Hill climbing under BDe with a prior network",
-        }.items():
-            ours = self._of(self._main, "jaxbn", task)
-            yield _target(
-                f"{what} no slower than bnlearn's BDeu `hc` on {self._main.name}",
-                {"": _at_most(ours.get("seconds"), theirs.get("seconds"))},
-                f"{_time(ours)} against {_time(theirs)}",
-            )
+        ours, theirs = self._of(self._main, "jaxbn", "first-call"), self._of(self._main, "bnlearn")
+        yield _target(
+            "The first hill climb of a process, compilation included, no slower than bnlearn's "
+            f"BDeu `hc` on {self._main.name}",
+            {"": _at_most(ours.get("seconds"), theirs.get("seconds"))},
+            f"{_time(ours)} against {_time(theirs)}",
+        )
 
     def _default_targets(self) -> Iterable[list[str]]:
         beats_tabu, in_time, reaches_best = {}, {}, {}

@@ -109,13 +109,11 @@ def quick_tables(work: Path) -> list[Table]:
     ]
 
 
-def prior_for(table: Table, reference: Path | None) -> Path:
-    """The reference prior network, or like it one that is learned from 300 other cases."""
-    if reference and table.source:
-        return reference / "networks" / "alarm_prior.bif"
-    path = table.written() / "prior.json"
+def prior_for(table: Table) -> Path:
+    """The table's own network with noise η = 2."""
+    path = table.written() / "noisy_prior.json"
     if not path.exists():
-        bn.save(bn.learn(bn.sample(table.gold, 300, seed=2), search="hill-climb").network, path)
+        bn.save(bn.evaluation.noisy_prior(table.gold, 2), path)
     return path
 
 

@@ -28,7 +28,7 @@ def prepare_jaxbn(folder, states, search, score, options):
 
     data = bn.Dataset(bn.Domain(states), read_codes(folder, states))
     if "prior" in options:
-        options, score = options | {"prior": bn.load(options["prior"])}, "bde"
+        options = options | {"prior": bn.load(options["prior"])}
     settings = {"search": search, "score": score, "device": "cpu", "progress": False}
     return lambda: bn.learn(data, **settings, **options).dag.arcs
 

@@ -16,11 +16,8 @@ from jaxbn import temporal
 from jaxbn.core.internal import Engine, LocalFamilies
 from jaxbn.inference._layout import Layout
 from jaxbn.inference.internal import JunctionTree
-from jaxbn.kernels import Candidates, IncompleteRows, choose_device, solve_regions
-from jaxbn.kernels._chains import _launch
-from jaxbn.kernels._orders import _blocks
+from jaxbn.kernels import IncompleteRows, choose_device
 from jaxbn.scores import BIC, BDs
-from jaxbn.search import mcmc, order_search
 from jaxbn.search._driver import Run
 from jaxbn.search._order._reader import Reader
 from tests.temporal.dynamic_networks import DISCRETE, GAUSSIAN
@@ -69,23 +66,10 @@ def after_a_fill(read):
     read(filled)
 
 
-def side_by_side(search, module, **options):
-    """Run a search whose chains are launched as on a GPU."""
-    with mock.patch.object(module, "run_in_turn", module.run_side_by_side):
-        search(bn.ScoreCache(bn.sample("alarm", 100)), **options)
-
-
 def score_against_neighbours():
     neighbours = (np.arange(37)[:, None] + np.arange(1, 33) % 32) % 37
     families = LocalFamilies(neighbours, np.arange(37), np.full(37, 5))
     Reader([Run(cache("vmapped"))]).against_neighbours(families)
-
-
-def solve_a_region():
-    n = 200
-    empty, variables = np.zeros(n, int), np.arange(n)
-    known = Candidates.of(empty, empty * 0.0, variables, np.zeros((n, 32), int), 1e-9)
-    solve_regions(known, variables, known.first, 0, None)
 
 
 def over_time(function, network, hidden):
@@ -96,7 +80,6 @@ def over_time(function, network, hidden):
 
 ELIMINATE, KALMAN = "_sequences.eliminate", "_sequences.kalman"
 COUNT, FILL = "_counting._gpu.count_and_reduce", "_subsets._set_sums.compiled"
-CHAINS = "_chains._launch.side_by_side_program"
 PROGRAMS = [
     Program("families, vmapped", COUNT, lambda: score_families("vmapped"), 512),
     Program("families, product", COUNT, lambda: score_families("product", rows=200_000), 512),
@@ -119,15 +102,6 @@ PROGRAMS = [
     Program("one query", "_propagation.marginals", lambda: propagate("marginals", rows=1), 16),
     Program("draws", "_propagation.completions", lambda: propagate("draw", rows=16_384), 1024),
     Program("neighbours", "_scoring._neighbour_kernel.program", score_against_neighbours, 2048),
-    Program(
-        "orders",
-        "_orders._blocks.side_by_side_program",
-        lambda: side_by_side(order_search, _blocks, order_chains=64),
-        128,
-    ),
-    Program("regions", "_orders._regions.program", solve_a_region, 128),
-    Program("annealing", CHAINS, lambda: side_by_side(bn.anneal, _launch, chains=64), 128),
-    Program("MCMC", CHAINS, lambda: side_by_side(mcmc, _launch, chains=64), 128),
     Program("filtering", ELIMINATE, lambda: over_time(temporal.filter, DISCRETE, "sx"), 64),
     Program("smoothing", ELIMINATE, lambda: over_time(temporal.smooth, DISCRETE, "sx"), 64),
     Program("paths", ELIMINATE, lambda: over_time(temporal.most_probable_path, DISCRETE, "sx"), 64),

@@ -1,14 +1,12 @@
-"""The chains over orders and the exact regions, against brute force and against each other."""
+"""The chains over orders and the exact regions, against brute force."""
 
 import itertools
 
-import jax
 import numpy as np
 import pytest
 
 from jaxbn.core.internal import SLOTS, bits, mask_of, topological_order
-from jaxbn.kernels import REGION_SIZE, Candidates, Chain, choose_device, float64, solve_regions
-from jaxbn.kernels._orders import _blocks, _regions
+from jaxbn.kernels import REGION_SIZE, Candidates, Chain, run_blocks, solve_regions
 
 
 def random_sets(rng, n, *, whole_scores=False, required=()):
@@ -45,26 +43,10 @@ def test_a_block_ends_in_the_best_of_all_orders(seed):
     rng, required = np.random.default_rng(seed), [(0, 3), (3, 4)] * (seed % 2)
     sets = random_sets(rng, 6, whole_scores=seed > 3, required=required)
     known = candidates_of(sets)
-    [block] = _blocks.run_blocks([known], [Chain(0, np.arange(6), seed)], None)
+    [block] = run_blocks([known], [Chain(0, np.arange(6), seed)])
     best = max(score_of_order(sets, order) for order in itertools.permutations(range(6)))
     assert known.scores[block.choice[:6]].sum() == pytest.approx(best)
     assert score_of_order(sets, np.argsort(block.place[:6]).tolist()) == pytest.approx(best)
-
-
-def test_a_gpu_takes_the_same_steps_as_a_cpu(monkeypatch):
-    rng = np.random.default_rng(0)
-    lists = [
-        candidates_of(random_sets(rng, 20, whole_scores=True)),
-        candidates_of(random_sets(rng, 20, required=[(2, 5), (5, 19)])),
-    ]
-    chains = [Chain(i, np.arange(20), seed) for seed, i in enumerate([1, 0])]
-    in_turn = _blocks.run_in_turn(lists, chains, choose_device("cpu"))
-    side_by_side = _blocks.run_side_by_side(lists, chains, choose_device())
-    for ours, theirs in zip(in_turn, side_by_side, strict=True):
-        assert len(set(ours.used.tolist())) > 40
-        for name in ("place", "choice", "used"):
-            assert getattr(ours, name).tolist() == getattr(theirs, name).tolist()
-        assert ours.gain == pytest.approx(theirs.gain, abs=1e-4)
 
 
 def rising(own):
@@ -99,7 +81,7 @@ def test_a_region_gets_the_best_families_that_the_rest_allows(required):
         choice.append(known.first[v] + int(np.argmax(known.masks[known.first[v] :] < 1 << v)))
     choice = np.append(choice, known.first[n:])
     parents = known.masks[choice[:n]].tolist()
-    regions = solve_regions(known, np.arange(n), choice, 0, None)
+    regions = solve_regions(known, np.arange(n), choice, 0)
     for centre, (members, chosen) in enumerate(zip(*regions, strict=True)):
         assert members[0] == centre
         assert len(set(members.tolist()) & set(range(n))) == REGION_SIZE
@@ -110,8 +92,3 @@ def test_a_region_gets_the_best_families_that_the_rest_allows(required):
             best = best_of_region(sets, parents, members.tolist())
             assert known.scores[chosen].sum() == pytest.approx(best, abs=1e-3)
             assert best > known.scores[choice[members]].sum()
-
-    arrays = np.arange(len(choice)), choice, np.arange(_regions.REGIONS_PER_LAUNCH) % n
-    with float64():
-        as_on_a_gpu = _regions.program("gpu")(known, *map(np.int32, arrays), np.uint32(0))
-    assert jax.tree.all(jax.tree.map(lambda a, b: (a == b[:n]).all(), regions, as_on_a_gpu))

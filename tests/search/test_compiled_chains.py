@@ -1,4 +1,4 @@
-"""What annealing and MCMC share: two forms of one step, and sets of more than 64 variables."""
+"""What annealing and MCMC share: their launches, and sets of more than 64 variables."""
 
 import numpy as np
 import pytest
@@ -21,14 +21,20 @@ def mcmc(scorer, **options):
 
 
 @pytest.mark.parametrize("search", [anneal, mcmc])
-def test_the_forms_for_a_cpu_and_a_gpu_give_one_answer(search, monkeypatch):
+def test_the_number_of_cores_changes_the_launches_and_not_the_answer(search, monkeypatch):
     rng = np.random.default_rng(0)
     scorer = random_scorer(rng, "abcdefg", equivalent=False)
     options = {"constraints": random_constraints(rng, scorer.names), "start": "random", "top": 9}
-    in_turn = search(scorer, **options)
-    monkeypatch.setattr(_launch, "run_in_turn", _launch.run_side_by_side)
-    assert search(scorer, **options) == in_turn
-    assert len(in_turn[1]) > 3
+    launches, found = [], []
+    monkeypatch.setattr(
+        _launch, "map_on_cores", lambda f, groups: launches.append(len(groups)) or map(f, groups)
+    )
+    for cores in (1, 2):
+        monkeypatch.setattr(_launch, "all_cores", lambda cores=cores: cores)
+        found.append(search(scorer, **options))
+        assert launches[-1] == cores
+    assert found[0] == found[1]
+    assert len(found[0][1]) > 3
 
 
 def test_chains_cross_the_boundary_between_words():

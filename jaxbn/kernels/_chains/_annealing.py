@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbn.core.internal import Bools
-from jaxbn.kernels._chains._forms import Form, pooled, random_index, uniform
-from jaxbn.kernels._chains._graphs import holds, only
+from jaxbn.kernels._chains._graphs import holds, only, reach
+from jaxbn.kernels._chains._steps import pooled, random_index, repeat, uniform
 from jaxbn.kernels._runtime import row_at, with_rows
 
 _DRAWS = 1024
-"""The most pairs that a block draws. A round figure, not tuned."""
+"""The most pairs that a block draws."""
 
 
 class Proposals(NamedTuple):
@@ -57,7 +57,7 @@ class Changes(NamedTuple):
     tried: Any
 
 
-def anneal_block(form: Form, proposals: Proposals, chain: AnnealingBlock) -> Changes:
+def anneal_block(proposals: Proposals, chain: AnnealingBlock) -> Changes:
     """Try changes until enough have been tried or made, or the draws run out."""
     width, n_words = chain.parents.shape
     nobody = jnp.zeros(n_words, np.uint64)
@@ -75,7 +75,7 @@ def anneal_block(form: Form, proposals: Proposals, chain: AnnealingBlock) -> Cha
         is_open = ~jnp.isnan(gain) & ~jnp.isnan(others_gain) & (touched & waiting == 0).all()
         # The new arc closes a cycle if the child is above any other parent of the new parent.
         starts = jnp.where(is_open & ~is_deletion, others & ~as_child, nobody)
-        is_tried = is_open & ~holds(form.reach(parents, starts, nobody), child)
+        is_tried = is_open & ~holds(reach(parents, starts, nobody), child)
         # The same test as u < exp(gain / T), without overflow.
         least = chain.temperature * jnp.log(uniform(chain.seed, 2 * turn + 1))
         is_made = is_tried & (gain + others_gain > least)
@@ -90,5 +90,5 @@ def anneal_block(form: Form, proposals: Proposals, chain: AnnealingBlock) -> Cha
         return (changes.tried < chain.most_tried) & (changes.made < chain.most_made)
 
     none = Changes(jnp.zeros((width + 1, 2), np.int32), np.int32(0), np.int32(0))
-    changes: Changes = form.repeat(_DRAWS, goes_on, step, (chain.parents, nobody, none))[2]
+    changes: Changes = repeat(_DRAWS, goes_on, step, (chain.parents, nobody, none))[2]
     return changes

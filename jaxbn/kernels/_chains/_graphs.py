@@ -40,7 +40,7 @@ def as_masks(words: Any) -> list[int]:
 
 
 def as_flags(words: Any) -> Bools:
-    """[..., width] the members of each set, on the host."""
+    """[..., width] the members of each set, in NumPy."""
     return np.unpackbits(words.view(np.uint8), axis=-1, bitorder="little").view(bool)
 
 
@@ -57,11 +57,24 @@ def holds(words: jax.Array, variable: jax.Array) -> jax.Array:
 
 
 def members(words: jax.Array) -> jax.Array:
-    """`as_flags`, on the device."""
+    """`as_flags`, inside a kernel."""
     return (words[..., None] >> _PLACES & _ONE != 0).reshape(*words.shape[:-1], -1)
 
 
-def set_of(flags: jax.Array) -> jax.Array:
-    """The inverse of `members`."""
-    grouped = flags.reshape(*flags.shape[:-1], -1, WORD)
-    return (grouped.astype(np.uint64) << _PLACES).sum(axis=-1)
+def reach(links: jax.Array, starts: jax.Array, barred: jax.Array) -> jax.Array:
+    """Each set of `starts` with all that it leads to, on paths that never enter `barred`."""
+    n_words = len(barred)
+    last_places = np.arange(n_words, dtype=np.int32) * WORD + WORD - 1
+
+    def visit(state: tuple[Any, Any]) -> tuple[Any, Any]:
+        found, visited = state
+        left = found ^ visited
+        node = jnp.where(left != 0, last_places - lax.clz(left).astype(np.int32), 0).max()
+        return found | row_at(links, node) & ~barred, visited | only(node, n_words)
+
+    def from_one(start: jax.Array) -> Any:
+        unvisited = start, jnp.zeros_like(start)
+        return lax.while_loop(lambda s: (s[0] != s[1]).any(), visit, unvisited)[0]
+
+    reached: jax.Array = lax.map(from_one, starts) if starts.ndim > 1 else from_one(starts)
+    return reached

@@ -21,9 +21,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbn.kernels._chains._forms import Form, either, pooled, random_index, uniform
-from jaxbn.kernels._chains._graphs import holds, members, only
-from jaxbn.kernels._chains._pools import BLOCK_SIZE, DRAWS_PER_MOVE, Pools, redraw_block
+from jaxbn.kernels._chains._graphs import holds, members, only, reach
+from jaxbn.kernels._chains._pools import BLOCK_SIZE, DRAWS_PER_MOVE, Pools, is_in_pool, redraw_block
+from jaxbn.kernels._chains._steps import draw, either, pooled, random_index, repeat, uniform
 from jaxbn.kernels._runtime import row_at, with_rows
 
 _DRAWS_PER_VARIABLE = 3
@@ -51,7 +51,7 @@ class Structure(NamedTuple):
     scores: Any  # [width]
 
 
-def sweep(form: Form, pools: Pools, start: SweepStart) -> tuple[Structure, Structure]:
+def sweep(pools: Pools, start: SweepStart) -> tuple[Structure, Structure]:
     """The structure after the sweep, and the best one among the moves of blocks."""
     width, n_words = start.bases.shape
     variables = lax.iota(np.int32, width)
@@ -59,23 +59,23 @@ def sweep(form: Form, pools: Pools, start: SweepStart) -> tuple[Structure, Struc
     def change_one_arc(turn: jax.Array, state: Any) -> Any:
         (children, extra), counter = state, turn * _DRAWS_PER_VARIABLE
         u = uniform(start.seed, counter)
-        children, extra = _redraw_extra_parent(form, start, children, extra, turn, u)
+        children, extra = _redraw_extra_parent(start, children, extra, turn, u)
         child = random_index(start.seed, counter + 1, start.n_variables)
-        return _reverse(form, start, children, extra, child, uniform(start.seed, counter + 2))
+        return _reverse(start, children, extra, child, uniform(start.seed, counter + 2))
 
-    children, extra = form.repeat(
+    children, extra = repeat(
         width, lambda v, _: v < start.n_variables, change_one_arc, (start.children, start.extra)
     )
     now = Structure(
         start.bases | only(extra, n_words) & ~only(variables, n_words),
         jnp.take_along_axis(start.scores, extra[:, None], 1, mode="promise_in_bounds")[:, 0],
     )
-    is_pooled = lax.map(lambda each: form.find(pools, *each), (variables, now.parents))
+    is_pooled = lax.map(lambda each: is_in_pool(pools, *each), (variables, now.parents))
 
     def move_block(turn: jax.Array, state: Any) -> Any:
         children, now, best = state
         counter = width * _DRAWS_PER_VARIABLE + turn * DRAWS_PER_MOVE
-        new = redraw_block(form, pools, children, is_pooled, start.seed, counter)
+        new = redraw_block(pools, children, is_pooled, start.seed, counter)
 
         def take(i: jax.Array, state: Any) -> Any:
             children, now = state
@@ -91,7 +91,7 @@ def sweep(form: Form, pools: Pools, start: SweepStart) -> tuple[Structure, Struc
         is_better = (now.scores - best.scores).sum() > start.tolerance
         return children, now, either(is_better, now, best)
 
-    _, last, best = form.repeat(
+    _, last, best = repeat(
         width, lambda turn, _: turn < start.n_block_moves, move_block, (children, now, now)
     )
     return last, best
@@ -104,21 +104,21 @@ def _toggled(children: Any, parent: jax.Array, child: jax.Array) -> Any:
 
 
 def _redraw_extra_parent(
-    form: Form, start: SweepStart, children: Any, extra: Any, child: jax.Array, u: jax.Array
+    start: SweepStart, children: Any, extra: Any, child: jax.Array, u: jax.Array
 ) -> tuple[Any, Any]:
     own = row_at(children, child)
-    below = members(form.reach(children, own, jnp.zeros_like(own)))
+    below = members(reach(children, own, jnp.zeros_like(own)))
     is_none = lax.iota(np.int32, len(extra)) == child
     log_weights = row_at(start.scores, child) + jnp.where(is_none, row_at(start.odds, child), 0)
     log_weights = jnp.where(below, -np.inf, log_weights)
     peak, old = log_weights.max(), row_at(extra, child)
     # Only a chain that began at a score of -inf can have no choice. It drops the parent.
-    new = jnp.where(peak > -np.inf, form.draw(jnp.exp(log_weights - peak), u), child)
+    new = jnp.where(peak > -np.inf, draw(jnp.exp(log_weights - peak), u), child)
     return _toggled(_toggled(children, old, child), new, child), with_rows(extra, child, new)
 
 
 def _reverse(
-    form: Form, start: SweepStart, children: Any, extra: Any, child: jax.Array, u: jax.Array
+    start: SweepStart, children: Any, extra: Any, child: jax.Array, u: jax.Array
 ) -> tuple[Any, Any]:
     def gain_of_adding(child: jax.Array, parent: jax.Array) -> jax.Array:
         without = pooled(start.scores, child, child) + row_at(start.odds, child)
@@ -128,7 +128,7 @@ def _reverse(
     gain = gain_of_adding(parent, child) - gain_of_adding(child, parent)
     is_wanted = (parent != child) & (row_at(extra, parent) == parent) & (gain > jnp.log(u))
     others = jnp.where(is_wanted, row_at(children, parent) & ~only(child, children.shape[1]), 0)
-    is_made = is_wanted & ~holds(form.reach(children, others, jnp.zeros_like(others)), child)
+    is_made = is_wanted & ~holds(reach(children, others, jnp.zeros_like(others)), child)
     # If the arc stays, the child stands for both of its ends, and the toggles do nothing.
     end = jnp.where(is_made, parent, child)
     children = _toggled(_toggled(children, end, child), child, end)

@@ -3,12 +3,8 @@
 Each variable has at most 31 *neighbours*, which are the variables that may be its parents. A
 parent set is a 32-bit mask over their *slots*. Given an order, a variable takes the first of its
 sets, which are ranked best first, whose members all precede it.
-
-`InTurn` answers the questions on a CPU, with loops that stop early. `SideBySide` answers them on a
-GPU, with whole arrays. The answers are the same.
 """
 
-import abc
 from typing import Any, NamedTuple
 
 import jax
@@ -17,11 +13,11 @@ import numpy as np
 from jax import lax
 
 from jaxbn.core.internal import SETS_PER_VARIABLE, SLOTS, Floats, Ints
-from jaxbn.kernels._runtime import cut, padded_size, pick, row_at, with_rows
+from jaxbn.kernels._runtime import cut, padded_size, row_at, with_rows
 
 SLOT_BITS = np.uint32(1) << np.arange(SLOTS, dtype=np.uint32)
 _CHUNK_BITS = SLOT_BITS[::-1]
-"""A CPU tests 32 sets at once, and marks the first by the highest bit."""
+"""32 sets are tested at once, and the first is marked by the highest bit."""
 
 
 class Candidates(NamedTuple):
@@ -107,7 +103,7 @@ def joined(flags: jax.Array, bits: Any) -> jax.Array:
     return union
 
 
-class Reader(abc.ABC):
+class Reader:
     """What a chain needs to know of its candidates.
 
     The *mover* is the variable that is about to change its place. `places` then holds the places
@@ -118,34 +114,9 @@ class Reader(abc.ABC):
         self.candidates = candidates
         self.positions = lax.iota(np.int32, len(candidates.first))
 
-    @abc.abstractmethod
     def best_set(self, start: jax.Array, usable: jax.Array) -> jax.Array:
         """The position of the first set, from `start` on, that lies within the mask `usable`."""
 
-    @abc.abstractmethod
-    def best_sets(self, usable: jax.Array) -> jax.Array:
-        """`best_set` for every variable."""
-
-    @abc.abstractmethod
-    def own_scores(self, mover: jax.Array, neighbour_places: jax.Array) -> jax.Array:
-        """The mover's own score at each place."""
-
-    @abc.abstractmethod
-    def effects(
-        self, order: Order, mover: jax.Array, places: jax.Array
-    ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """What moving does to the others.
-
-        Returns:
-            Their total gain for each place of the mover, and the choice and the parents that each
-            would have if the mover crossed it.
-        """
-
-
-class InTurn(Reader):
-    """Visits only the sets and the variables that matter, one after another."""
-
-    def best_set(self, start: jax.Array, usable: jax.Array) -> jax.Array:
         def test_chunk(state: tuple[Any, Any]) -> tuple[Any, Any]:
             fits = joined(cut(self.candidates.masks, state[0], SLOTS) & ~usable == 0, _CHUNK_BITS)
             return state[0] + lax.clz(fits).astype(np.int32), fits
@@ -154,10 +125,13 @@ class InTurn(Reader):
         return found
 
     def best_sets(self, usable: jax.Array) -> jax.Array:
+        """`best_set` for every variable."""
         found: jax.Array = lax.map(lambda x: self.best_set(*x), (self.candidates.first, usable))
         return found
 
     def own_scores(self, mover: jax.Array, neighbour_places: jax.Array) -> jax.Array:
+        """The mover's own score at each place."""
+
         # From the last place backwards, a set serves until its latest member is passed.
         def serve(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
             start, place, scores = state
@@ -175,6 +149,12 @@ class InTurn(Reader):
     def effects(
         self, order: Order, mover: jax.Array, places: jax.Array
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """What moving does to the others.
+
+        Returns:
+            Their total gain for each place of the mover, and the choice and the parents that each
+            would have if the mover crossed it.
+        """
         known, here = self.candidates, row_at(order.place, mover)
         bits = bit(row_at(known.slot_of, mover))
         # Losing the mover matters only to its children. Gaining it may matter to any dependant.
@@ -202,35 +182,3 @@ class InTurn(Reader):
         unchanged = jnp.zeros(len(places), np.float64), order.choice, order.parents
         found: tuple[Any, Any, Any] = lax.fori_loop(start, stop, add, unchanged)
         return found
-
-
-class SideBySide(Reader):
-    """Tests all the sets of all variables at once, and has no loop."""
-
-    def best_set(self, start: jax.Array, usable: jax.Array) -> jax.Array:
-        fits = cut(self.candidates.masks, start, SETS_PER_VARIABLE) & ~usable == 0
-        return start + lax.argmax(fits, 0, np.int32)
-
-    def best_sets(self, usable: jax.Array) -> jax.Array:
-        return jax.vmap(self.best_set)(self.candidates.first, usable)
-
-    def own_scores(self, mover: jax.Array, neighbour_places: jax.Array) -> jax.Array:
-        # The score just before each neighbour. The last slot is empty, and stands for the end.
-        limits = neighbour_places.at[-1].set(len(self.positions))
-        usable = joined(neighbour_places < limits[:, None], SLOT_BITS)
-        found = jax.vmap(self.best_set, (None, 0))(row_at(self.candidates.first, mover), usable)
-        scores = pick(self.candidates.scores, found)
-        # The first limit at or beyond a place decides, and that is the one with the latest set.
-        applies = self.positions[:, None] <= limits
-        return pick(scores, lax.argmax(jnp.where(applies, found, -1), 1, np.int32))
-
-    def effects(
-        self, order: Order, mover: jax.Array, places: jax.Array
-    ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        known, here = self.candidates, row_at(order.place, mover)
-        choices = self.best_sets(order.earlier ^ bit(row_at(known.slot_of, mover)))
-        gain = pick(known.scores, choices) - pick(known.scores, order.choice)
-        by_place = jnp.zeros_like(gain).at[order.place].set(gain, unique_indices=True)
-        later = lax.cumsum(jnp.where(self.positions > here, by_place, 0))
-        earlier = lax.cumsum(jnp.where(self.positions < here, by_place, 0), reverse=True)
-        return later + earlier, choices, pick(known.masks, choices)

@@ -5,8 +5,7 @@ variables back at random places among each other. Then the order *settles*: each
 affected goes to its best place, which may affect others in turn. When none is left waiting, the
 new order is kept unless it scores lower, and the next kick begins.
 
-All three phases are the same step with different choices, so chains that are in different phases
-can still run in lockstep.
+All three phases are the same step with different choices, so a block is a single loop.
 """
 
 from typing import Any, NamedTuple

@@ -20,27 +20,24 @@ from jax import lax
 from jaxbn.core.internal import SETS_PER_VARIABLE, SLOTS, Ints
 from jaxbn.kernels._orders._candidates import Candidates, bit
 from jaxbn.kernels._runtime import (
-    IN_BOUNDS,
     ONE_KERNEL_OPTIONS,
-    Device,
     as_one_kernel,
-    choose_device,
     compiled_once,
     cut,
     fetch,
     float64,
+    map_on_cores,
+    on_host,
     pick,
-    put,
     random_bits,
     row_at,
-    thread_pool,
     with_rows,
 )
 
 REGION_SIZE = 12
 """A region takes time and memory in proportion to 2 to this power."""
 REGIONS_PER_LAUNCH = 64
-"""A launch takes a CPU a few hundredths of a second. A round figure."""
+"""A launch takes a CPU a few hundredths of a second."""
 _PERCENT_BELOW = 70
 """How many regions grow along arcs only. A chain that points the wrong way hangs below the variable
 that should end it."""
@@ -60,40 +57,29 @@ class Regions(NamedTuple):
     choice: Any
 
 
-def solve_regions(
-    candidates: Candidates, place: Ints, choice: Ints, seed: int, device: Device | None = None
-) -> Regions:
-    """Draw a region around each variable, and solve each on its own. The device None is the CPU.
+def solve_regions(candidates: Candidates, place: Ints, choice: Ints, seed: int) -> Regions:
+    """Draw a region around each variable, and solve each on its own, on the host's cores.
 
     `choice` is the graph, as in `Block`, and `place` is an order that fits it.
     """
-    device, n = device or choose_device("cpu"), len(place)
+    n = len(place)
     padded = np.resize(np.arange(n), (-(-n // REGIONS_PER_LAUNCH), REGIONS_PER_LAUNCH))
     place = np.append(place, np.arange(n, len(choice)))
-    graph = put((candidates, np.argsort(place).astype(np.int32), choice.astype(np.int32)), device)
+    graph = on_host((candidates, np.argsort(place).astype(np.int32), choice.astype(np.int32)))
 
     def launch(i: int) -> Any:
         own = padded[i].astype(np.int32), np.uint32((seed + i) % 2**32)
-        with compiled_once((_launch, len(choice), device)), float64():
-            started = program(device.platform)(*graph, *own)
+        with compiled_once((_launch, len(choice))), float64():
+            started = _launch(*graph, *own)
         return fetch(started)
 
-    found = list(thread_pool().map(launch, range(len(padded))))
+    found = map_on_cores(launch, range(len(padded)))
     return Regions(*(np.vstack(each)[:n] for each in zip(*found, strict=True)))
 
 
-@functools.cache
-def program(platform: str) -> Callable[..., Any]:
-    """The compiled launch. A CPU takes one region at a time, whose tables stay in its cache."""
-    if platform != "cpu":
-        return jax.jit(functools.partial(_launch, False))
-    return jax.jit(
-        as_one_kernel(functools.partial(_launch, True)), compiler_options=ONE_KERNEL_OPTIONS
-    )
-
-
+@functools.partial(jax.jit, compiler_options=ONE_KERNEL_OPTIONS)
+@as_one_kernel
 def _launch(
-    in_turn: bool,
     known: Candidates,
     order: jax.Array,
     choice: jax.Array,
@@ -103,13 +89,13 @@ def _launch(
     parents = pick(known.masks, choice)
     members, own_bits = _draw(known, parents, centres, seed)
     regions = members.T, _needs_of_variables(known, parents, order, own_bits).T
-    solve = functools.partial(_best_sets, in_turn, known, choice)
-    chosen = lax.map(lambda each: solve(*each), regions) if in_turn else jax.vmap(solve)(*regions)
+    # One region at a time, so that its tables stay in the CPU's cache.
+    chosen = lax.map(lambda each: _best_sets(known, choice, *each), regions)
     return Regions(members.T, chosen)
 
 
 def _best_sets(
-    in_turn: bool, known: Candidates, choice: jax.Array, members: jax.Array, needs: jax.Array
+    known: Candidates, choice: jax.Array, members: jax.Array, needs: jax.Array
 ) -> jax.Array:
     """The position of each member's set in the best combination that has no cycle."""
     first, count = pick(known.first, members), pick(known.count, members)
@@ -127,12 +113,12 @@ def _best_sets(
     gains = scores - pick(known.scores, pick(choice, members))[:, None]
     gains = jnp.clip(gains / (_GRAIN * known.tolerance), -_MOST_GAIN, _MOST_GAIN)
     rounded = (gains + (_MOST_GAIN + 0.5)).astype(np.int32) - _MOST_GAIN
-    last = _gains_as_last(in_turn, needed, jnp.where(is_usable, rounded, _WORST), count)
+    last = _gains_as_last(needed, jnp.where(is_usable, rounded, _WORST), count)
     before = _best_order(last)
     return first + lax.argmax(is_usable & (needed & ~before[:, None] == 0), 1, np.int32)
 
 
-def _gains_as_last(in_turn: bool, needed: jax.Array, gains: jax.Array, count: jax.Array) -> Any:
+def _gains_as_last(needed: jax.Array, gains: jax.Array, count: jax.Array) -> Any:
     """[members, subsets] each member's best gain if it comes last in the subset.
 
     A subset with one member more lies a power of two further on, so the table is filled by shifts.
@@ -150,10 +136,7 @@ def _gains_as_last(in_turn: bool, needed: jax.Array, gains: jax.Array, count: ja
         start = member * SETS_PER_VARIABLE
         return lax.fori_loop(start, start + row_at(count, member), enter, table)
 
-    if in_turn:
-        table = _repeat(REGION_SIZE, enter_member, table)
-    else:
-        table = table.at[at].max(gains, **IN_BOUNDS)
+    table = _repeat(REGION_SIZE, enter_member, table)
     entries = lax.iota(np.int32, _SUBSETS * REGION_SIZE)
 
     def spread(i: jax.Array, table: jax.Array) -> jax.Array:

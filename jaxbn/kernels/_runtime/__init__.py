@@ -8,7 +8,9 @@ from jaxbn.kernels._runtime._device import (
     fetch,
     float64,
     free_bytes,
+    host,
     local_devices,
+    on_host,
     padded_size,
     put,
 )
@@ -24,8 +26,10 @@ from jaxbn.kernels._runtime._process import make_room_for
 from jaxbn.kernels._runtime._retry import is_out_of_memory, retried
 from jaxbn.kernels._runtime._scratch import SCRATCH, ArrayType
 from jaxbn.kernels._runtime._threads import (
+    all_cores,
     compile_ahead,
     compiled_once,
+    map_on_cores,
     n_cores,
     overlapped,
     thread_pool,

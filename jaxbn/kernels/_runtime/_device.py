@@ -25,6 +25,11 @@ def choose_device(device: str | None = None) -> Device:
     return local_devices(named_device() if device is None else device)[0]
 
 
+def host() -> Device:
+    """The CPU, which takes the steps of every chain whatever the default device is."""
+    return local_devices("cpu")[0]
+
+
 def local_devices(kind: str | None) -> list[Device]:
     """This process's devices of one kind. None and "all" mean those of JAX's default kind."""
     global _start_up_failure
@@ -76,6 +81,11 @@ def put(arrays: Any, device: Device) -> Any:
     """Copy an array, or a tree of them, to a device, keeping 64-bit types."""
     with float64():
         return jax.device_put(arrays, device)
+
+
+def on_host(arrays: Any) -> Any:
+    """`put`, for arrays that the chains read in many launches."""
+    return put(arrays, host())
 
 
 def fetch(arrays: Any) -> Any:

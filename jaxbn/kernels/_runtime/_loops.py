@@ -1,10 +1,7 @@
-"""Long loops of small steps, such as a Markov chain's, on a CPU and on a GPU.
+"""Long loops of small steps, such as a Markov chain's.
 
-The two devices want opposite things. A GPU runs all chains side by side, and every loop must have a
-length that is known when it is compiled, since any other waits for the host at each turn. A CPU
-runs one chain on each core, and is quickest with loops that stop as early as they can. A step is
-written once for both wherever possible. Its random numbers come from a hash of a counter, so both
-devices draw the same ones.
+They run on the host's cores, because a GPU would launch a kernel for each operation of each step.
+Their random numbers come from a hash of a counter, so one seed gives one answer on any machine.
 """
 
 from collections.abc import Callable

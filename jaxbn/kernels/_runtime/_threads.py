@@ -9,7 +9,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -17,19 +17,34 @@ _Key = TypeVar("_Key")
 _Result = TypeVar("_Result")
 
 _MOST_THREADS = 16
-"""One Python thread prepares every launch, so it can feed only so many. A round figure."""
+"""One Python thread prepares every launch, so it can feed only so many."""
+
+
+def all_cores() -> int:
+    """How many cores this process may use."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return usable or 1
 
 
 def n_cores() -> int:
-    """How many threads are worth running in this process."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, _MOST_THREADS)
+    """How many threads are worth running for short launches."""
+    return min(all_cores(), _MOST_THREADS)
 
 
 @functools.cache
 def thread_pool() -> ThreadPoolExecutor:
     """The threads that all counters share."""
     return ThreadPoolExecutor(n_cores(), thread_name_prefix="jaxbn")
+
+
+@functools.cache
+def _chain_pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(all_cores(), thread_name_prefix="jaxbn-chain")
+
+
+def map_on_cores(launch: Callable[[_Key], _Result], items: Sequence[_Key]) -> list[_Result]:
+    """The result for each item, from launches that are long enough to keep every core busy."""
+    return list(_chain_pool().map(launch, items) if len(items) > 1 else map(launch, items))
 
 
 def overlapped(

@@ -3,9 +3,9 @@
 It proposes random changes of one arc, and accepts each with probability min(1, exp(gain / T)). The
 temperature T falls geometrically, so that losses are accepted less and less often.
 
-The changes are tried on the device, in compiled blocks, from a table of the gain of adding or
+The changes are tried in compiled blocks on the host's cores, from a table of the gain of adding or
 deleting each arc. A variable whose parents have changed waits for the end of the block, and until
-then no change to its parents is proposed. Between blocks, the host reads the new gains of all those
+then no change to its parents is proposed. Between blocks, Python reads the new gains of all those
 variables at once, and keeps the schedule.
 
 The waiting is one difference from the paper. The other is a last climb from the best structure,
@@ -56,8 +56,7 @@ class Anneal(StartingSearch):
         yield from _rescore(run, chains, memo)
         for chain in chains:
             chain.begin()
-        proposals = kernels.Proposals.of(run.space.allowed, width)
-        proposals = kernels.to_device(proposals)
+        proposals = kernels.on_host(kernels.Proposals.of(run.space.allowed, width))
         padding = [0] * (width - run.n)
         while running := [chain for chain in chains if chain.stop_reason is None]:
             yield from _rescore(run, running, memo)

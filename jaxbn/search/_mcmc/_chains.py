@@ -1,8 +1,8 @@
 """Markov chains over structures, which sweep in lockstep.
 
 Before a sweep, each variable of each chain draws a *base*, which is its parents less at most one.
-The host reads the scores of all the bases' extensions in one request. The whole sweep then runs on
-the device, as `kernels/_chains/_sampling.py` describes.
+Python reads the scores of all the bases' extensions in one request. The whole sweep then runs on
+the host's cores, as `kernels/_chains/_sampling.py` describes.
 """
 
 import math
@@ -124,7 +124,7 @@ class Chains:
         shape = width * kernels.BLOCKS_PER_VARIABLE, kernels.BLOCK_SIZE
         blocks = self._keeper.blocks(*shape, self._changes[: self._run.n], self._rng)
         pools = kernels.Pools.of(self._keeper.pools, blocks, width)
-        self._pools = kernels.to_device(pools)
+        self._pools = kernels.on_host(pools)
 
     def _padded(self, masks: Sequence[int]) -> Any:
         return kernels.as_words([*masks, *[0] * (self._width - len(masks))], self._width)

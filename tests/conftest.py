@@ -1,4 +1,5 @@
 import atexit
+import contextlib
 import json
 import os
 import tempfile
@@ -6,19 +7,21 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import HealthCheck, settings
 
 from jaxbn.cli import main
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    max_examples=20,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+with contextlib.suppress(ImportError):  # tests/gpu must run without it
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        deadline=None,
+        max_examples=20,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("seeded")
 
 # Workers, and processes that tests start, share their compilations. With a limit, JAX locks them.
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:

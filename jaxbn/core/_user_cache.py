@@ -6,8 +6,6 @@ Compiled code is loaded from this folder, so it is used only if nobody else can 
 import os
 from pathlib import Path
 
-import platformdirs
-
 
 def user_cache(*below: str) -> Path | None:
     """The cache folder, or the subfolder that `below` names, made if need be.
@@ -15,7 +13,7 @@ def user_cache(*below: str) -> Path | None:
     Returns None if it cannot be made, or if others could write to it.
     """
     try:
-        folders = [platformdirs.user_cache_path("jaxbn", appauthor=False, opinion=False)]
+        folders = [_location()]
         for name in below:
             folders.append(folders[-1] / name)
         for folder in folders:
@@ -25,6 +23,14 @@ def user_cache(*below: str) -> Path | None:
     except (OSError, RuntimeError):  # RuntimeError means that the user has no home folder
         return None
     return folders[-1] if os.access(folders[-1], os.W_OK) else None
+
+
+def _location() -> Path:
+    if (named := Path(os.environ.get("XDG_CACHE_HOME", ""))).is_absolute():
+        return named / "jaxbn"
+    import platformdirs
+
+    return platformdirs.user_cache_path("jaxbn", appauthor=False, opinion=False)
 
 
 def _is_private(folder: Path) -> bool:

@@ -129,6 +129,19 @@ def test_launches_shrink_with_the_free_memory():
     assert largest[0] > largest[1] > largest[2] == 1
 
 
+@pytest.mark.parametrize("n_families", [3, 40, 700, 3000])
+def test_every_launch_but_the_smallest_is_half_full(n_families):
+    rows = place_rows(Cases.of(bn.sample("alarm", 200)), Engine(device="cpu", kernel="vmapped"))
+    counter, rng = GpuCounter(rows, "vmapped", 2**30), np.random.default_rng(0)
+    members = (rng.choice(37, 3, replace=False).tolist() for _ in range(n_families))
+    families = [(child, 1 << a | 1 << b) for child, a, b in members]
+    batches = list(counter.batches(families))
+    assert [family for batch in batches for family in batch.keys] == families
+    assert len(batches) <= 2 * len(counter.shapes)
+    for batch in batches:
+        assert 2 * batch.n_rows >= batch.shape.table_rows or batch.shape == counter.shapes[0]
+
+
 @pytest.fixture
 def fetches(monkeypatch):
     calls = []
@@ -148,16 +161,14 @@ def test_a_step_of_a_search_makes_one_transfer_back(device, asia, fetches, small
     assert 0 < len(fetches) <= steps + 2  # the start's scores, and the result's
 
 
-def test_a_large_family_is_keyed_on_the_device_and_a_long_product_is_cut(device, monkeypatch):
+def test_a_large_family_is_keyed_on_the_device(device, monkeypatch):
     monkeypatch.setattr(_gpu, "_SHAPES", (SHAPE._replace(table_rows=8192),))
-    monkeypatch.setattr(_gpu, "_LONG_PRODUCT", 0)
     codes = np.random.default_rng(0).integers(0, 11, (1500, 4))
     data = bn.Dataset(bn.Domain({f"x{j}": range(11) for j in range(4)}), codes)
     engine, family = Engine(device=device, kernel="product"), (0, 0b110)
     counter = counter_for(place_rows(Cases.of(data), engine))
     (batch,) = counter.batches([family])
     assert not batch.observed
-    assert counter.kernel(batch).used_rows == 2048
     assert count_fault(data, [family], engine) is None
 
 

@@ -29,21 +29,15 @@ from jaxbn.kernels._counting._sparse import CaseKeys, case_keys, sparse_batches,
 from jaxbn.kernels._rows import EncodedRows, RowArrays
 from jaxbn.kernels._runtime import float64, padded_size
 
-_SHAPES: tuple[BatchShape, ...] = (
-    BatchShape(families=16, table_rows=2048, chunk_rows=2048),
-    BatchShape(families=128, table_rows=8192, chunk_rows=4096),
-    BatchShape(families=1024, table_rows=65536, chunk_rows=16384),
+_SHAPES = tuple(
+    BatchShape(rows // 16, rows, min(rows, 2**14)) for rows in (4**k for k in range(4, 9))
 )
-"""A small launch for a step of hill climbing, and larger ones for bulk work. They are round
-figures, and have not been tuned on a GPU."""
+"""From a step of hill climbing to bulk work. A launch scores all its rows, whether in use or not,
+but each shape costs a compilation."""
 _FLOATS_PER_SCORED_CELL = 4
 """An allowance for a cell's count, its term, and what XLA may keep between them."""
 _MOST_CASES_KEYED = 2**27
-"""Past this many families times cases a launch is long anyway, and a sparse one's keys are bulky.
-A round figure."""
-_LONG_PRODUCT = 2**30
-"""From this many table rows times cases on, a product covers only the rows in use, although each
-number of rows then costs a compilation. A round figure."""
+"""Past this many families times cases a launch is long anyway, and sparse keys are bulky."""
 
 
 class GpuCounter(DeviceCounter):
@@ -62,11 +56,11 @@ class GpuCounter(DeviceCounter):
         def fits(shape: BatchShape) -> bool:
             scored = _FLOATS_PER_SCORED_CELL * shape.chunk_rows * grid
             per_column = 2 * shape.table_rows + scored + 2 * shape.families * grid
-            is_long = shape.families > 16 and shape.families * rows.padded_rows > _MOST_CASES_KEYED
-            return 8 * per_column * rows.n_state_columns <= memory and not is_long
+            return 8 * per_column * rows.n_state_columns <= memory
 
         self.rows, self._digits = rows, weight_digits(rows) if kernel == "product" else 0
-        self.shapes, self._memory = _SHAPES, memory
+        self._memory, most = memory, most_families(rows)
+        self.shapes = tuple(each._replace(families=min(each.families, most)) for each in _SHAPES)
         while not fits(self.shapes[-1]) and self.halve():
             self._memory = memory  # only the tables are too large
 
@@ -84,15 +78,10 @@ class GpuCounter(DeviceCounter):
         most_cells = max(MOST_DENSE_CELLS, rows.padded_rows)
         fits = (cells <= most_cells) & (needed <= shapes[-1].table_rows)
 
-        # Each batch takes the smallest shape that holds all the rest, or else the largest.
         dense, start = np.flatnonzero(fits), 0
         ends = np.concatenate([[0], needed[dense].cumsum()])
         while start < len(dense):
-            for shape in shapes:
-                within = int(np.searchsorted(ends, ends[start] + shape.table_rows, "right")) - 1
-                stop = min(within, start + shape.families)
-                if stop == len(dense):
-                    break
+            shape, stop = _next_batch(shapes, ends, start)
             picked, start = dense[start:stop], stop
             chosen = [families[i] for i in picked.tolist()]
             yield _dense_batch(rows, shape, chosen, keys[picked], is_parent[picked], states[picked])
@@ -118,14 +107,11 @@ class GpuCounter(DeviceCounter):
         return FamilyKeys(members, strides, first_rows, parent_rows, replicates)
 
     def kernel(self, batch: Batch) -> SideBySide:
-        table_rows = used_rows = batch.shape.table_rows
-        if self._digits and table_rows * self.rows.padded_rows >= _LONG_PRODUCT:
-            used_rows = padded_size(batch.n_rows, least=table_rows // 8)
-        return SideBySide(table_rows, self._memory, self._digits, used_rows)
+        return self.kernel_for(batch.shape.table_rows)
 
     def kernel_for(self, table_rows: int) -> SideBySide:
-        """The kernel for a table that is laid out on the device, and may be full."""
-        return SideBySide(table_rows, self._memory, self._digits, table_rows)
+        """The kernel for a table of this size."""
+        return SideBySide(table_rows, self._memory, self._digits)
 
     def prepare(self, batch: Batch, reduction: Reduction) -> Launch:
         arguments = self.kernel(batch), self.rows.arrays, self.keying(batch), reduction
@@ -140,7 +126,8 @@ class GpuCounter(DeviceCounter):
         if self.shapes[-1].families == 1:
             return False
         half = self.shapes[-1].halved()
-        self.shapes = (*(each for each in self.shapes if each.families < half.families), half)
+        smaller = (each for each in self.shapes if each.table_rows < half.table_rows)
+        self.shapes = (*(each for each in smaller if each.families <= half.families), half)
         self._memory //= 2
         return True
 
@@ -149,6 +136,31 @@ class GpuCounter(DeviceCounter):
 def count_and_reduce(kernel: SideBySide, rows: RowArrays, keying: Any, reduction: Reduction) -> Any:
     """The program of one launch."""
     return reduction(kernel(rows, keying))
+
+
+def most_families(rows: EncodedRows) -> int:
+    """How many families a launch may count on a table of this length."""
+    return padded_size(_MOST_CASES_KEYED // (2 * rows.padded_rows), least=16)
+
+
+def _next_batch(shapes: Sequence[BatchShape], ends: Ints, start: int) -> tuple[BatchShape, int]:
+    """The shape for the families from `start` on, and where its batch stops.
+
+    Among the shapes that take more of them than any smaller one, it is the largest that they fill
+    by half, or else the smallest. `ends` has the table rows that come before each family.
+    """
+    taken: list[tuple[BatchShape, int]] = []
+    for shape in shapes:
+        within = int(np.searchsorted(ends, ends[start] + shape.table_rows, "right")) - 1
+        stop = min(within, start + shape.families)
+        if stop > (taken[-1][1] if taken else start):
+            taken.append((shape, stop))
+    half_full = [
+        (shape, stop)
+        for shape, stop in taken
+        if 2 * (ends[stop] - ends[start]) >= shape.table_rows or 2 * (stop - start) > shape.families
+    ]
+    return half_full[-1] if half_full else taken[0]
 
 
 def weight_digits(rows: EncodedRows) -> int:

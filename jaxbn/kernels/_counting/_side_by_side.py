@@ -42,39 +42,40 @@ class SideBySide(NamedTuple):
     table_rows: int
     memory: int  # the bytes that a block of cases may take
     digits: int  # of the heaviest weight for "product", and 0 for "vmapped"
-    used_rows: int  # no case is keyed beyond these, so the product need not cover the rest
 
     def __call__(self, rows: RowArrays, keying: Any) -> jax.Array:
-        table = jnp.zeros((self.used_rows, rows.n_columns), rows.dtype)
+        table = jnp.zeros((self.table_rows, rows.n_columns), rows.dtype)
         if self.digits:
             table = _by_product(table, rows, keying, self.memory, self.digits)
         else:
             table = _by_segment_sums(table, rows, keying, self.memory)
-        table = jnp.pad(table, ((0, self.table_rows - self.used_rows), (0, 0)))
         return table if keying.parent_rows is None else add_rows(table, keying.parent_rows, table)
 
 
-class _CaseBlock(NamedTuple):
+class CaseBlock(NamedTuple):
+    """Some consecutive cases."""
+
     keys: jax.Array  # [families, cases]
     codes: jax.Array  # [variables, cases]
-    weights: jax.Array  # [cases], or [families, cases] where there are replicates
+    weights: jax.Array  # [cases], or [*FamilyKeys.replicates, cases] where there are replicates
     columns: CompactColumns
 
 
 def _by_segment_sums(table: jax.Array, rows: RowArrays, keying: Any, memory: int) -> jax.Array:
     """Add the cells' counts to `table`."""
 
-    def add_block(table: jax.Array, block: _CaseBlock) -> jax.Array:
+    def add_block(table: jax.Array, block: CaseBlock) -> jax.Array:
         # With the variables last, neighbouring threads add to different cells of one row.
         columns = pick(block.codes, block.columns.counted).T + block.columns.first
-        cells = table.at[block.keys[..., None], columns]
+        keys = jnp.where(block.weights == 0, len(table), block.keys)  # a third of a resample
+        cells = table.at[keys[..., None], columns]
         return cells.add(block.weights[..., None], mode="drop", wrap_negative_indices=False)
 
     assert rows.compact is not None
     # Assume the worst: that XLA fuses nothing, and writes out each addition's indices and weight.
     additions = len(keying.replicates) * len(rows.compact.columns.counted)
     case_bytes = additions * (8 + table.dtype.itemsize) + 64 * len(keying.replicates)
-    return _over_blocks(add_block, table, rows, keying, memory // case_bytes)
+    return over_blocks(add_block, table, rows, keying, memory // case_bytes)
 
 
 def _by_product(
@@ -89,7 +90,7 @@ def _by_product(
         shifted = (whole.astype(np.int32) >> DIGIT_BITS * place for place in range(digits))
         return [(each & (1 << DIGIT_BITS) - 1).astype(np.int8) for each in shifted]
 
-    def add_block(table: jax.Array, block: _CaseBlock) -> jax.Array:
+    def add_block(table: jax.Array, block: CaseBlock) -> jax.Array:
         def product(marks: Any, columns: jax.Array) -> jax.Array:
             cases = lax.broadcasted_iota(np.int32, block.keys.shape, 1)
             hot = jnp.zeros((len(table), len(columns)), np.int8)
@@ -106,11 +107,11 @@ def _by_product(
         return table + functools.reduce(jnp.add, placed).astype(table.dtype)
 
     case_bytes = digits * (len(table) + table.shape[1]) + 64 * len(keying.replicates)
-    return _over_blocks(add_block, table, rows, keying, memory // case_bytes)
+    return over_blocks(add_block, table, rows, keying, memory // case_bytes)
 
 
-def _over_blocks(
-    add_block: Callable[[jax.Array, _CaseBlock], jax.Array],
+def over_blocks(
+    add_block: Callable[[jax.Array, CaseBlock], jax.Array],
     table: jax.Array,
     rows: RowArrays,
     keying: Any,
@@ -139,7 +140,7 @@ def _over_blocks(
         weights = cut(compact.weights, 0)
         if rows.weights is not None:
             weights = jnp.take(cut(rows.weights), keying.replicates, 0, mode="clip")
-        return add_block(table, _CaseBlock(keys, cut(rows.codes), weights, compact.columns))
+        return add_block(table, CaseBlock(keys, cut(rows.codes), weights, compact.columns))
 
     folded: jax.Array = lax.fori_loop(np.int32(0), np.int32(n_blocks), add, table)
     return folded

@@ -26,7 +26,7 @@ _FILE_NAME, _FILE_VERSION = "kernels.json", 1
 """Where the choices are remembered, and the version of that file's format."""
 _LEAST_MEMORY, USUAL_MEMORY, _MOST_MEMORY = 2**24, 2**28, 2**30
 """The range of the bytes that a launch may take, and the value where a device does not say what is
-free. They are round figures, and have not been tuned on a GPU."""
+free."""
 _TIMINGS = 3
 """The best of this many launches is a kernel's time, so that one delay does not decide."""
 

@@ -3,4 +3,5 @@
 from jaxbn.kernels._scoring._formula import Cells, FamilySizes, Formula
 from jaxbn.kernels._scoring._launcher import Launched, Launcher, PriorProbabilities
 from jaxbn.kernels._scoring._log_gamma import LARGEST_ARGUMENT, log, log_gamma
-from jaxbn.kernels._scoring._neighbours import Groups, NeighbourScorer
+from jaxbn.kernels._scoring._neighbour_groups import Groups
+from jaxbn.kernels._scoring._neighbours import NeighbourScorer

@@ -1,12 +1,10 @@
-"""The kernel that scores families against a few neighbours. `_neighbours` prepares its launches.
+"""A CPU's kernel that scores families against a few neighbours.
 
 It one-hot encodes a group's neighbours once. For each of the group's families it segment-sums those
-rows by the family's joint state, and sums the score's terms. A CPU takes the families in turn, and
-reads only the rows of the table that each one uses. A GPU takes them all at once.
+rows by the family's joint state, and sums the score's terms. It takes the families in turn, and
+reads only the rows of the table that each one uses.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -15,13 +13,12 @@ import numpy as np
 from jax import lax
 
 from jaxbn.core.internal import SLOTS
-from jaxbn.kernels._counting import DROPPED, MOST_DENSE_CELLS
+from jaxbn.kernels._counting import MOST_DENSE_CELLS
 from jaxbn.kernels._runtime import CPU_OPTIONS, add_rows, cut, pick, row_at, with_rows
 from jaxbn.kernels._scoring._formula import Cells, FamilySizes, Formula
 from jaxbn.kernels._scoring._lookup import Lookup
+from jaxbn.kernels._scoring._neighbour_groups import TableLayout
 
-MOST_MEMBERS = MOST_DENSE_CELLS.bit_length() - 1
-"""The most variables in a family, which is as many binary ones as a dense table holds."""
 WORD = 32
 """One-hot columns are packed into words of this many bits."""
 _CHUNK_ROWS = 16
@@ -58,15 +55,11 @@ class Families(NamedTuple):
 
 
 class _Table(NamedTuple):
-    """A family's table: its cells, an empty row, the states of its parents, and an empty row.
-
-    An empty row gives the term at a count of zero, which is taken off for each row before it.
-    """
+    """What it takes to read one family's table."""
 
     columns: Columns
     child: jax.Array
-    parent_states: jax.Array
-    child_states: jax.Array
+    layout: TableLayout
     strengths: jax.Array
 
     @staticmethod
@@ -75,19 +68,12 @@ class _Table(NamedTuple):
         return _Table(
             Columns(*(row_at(each, group) for each in families.columns)),
             row_at(families.child, group),
-            row_at(sizes.parent_states, family)[-1].astype(np.int32),
-            row_at(sizes.child_states, family)[-1].astype(np.int32),
+            TableLayout(
+                row_at(sizes.parent_states, family)[-1].astype(np.int32),
+                row_at(sizes.child_states, family)[-1].astype(np.int32),
+            ),
             row_at(families.strengths, group),
         )
-
-    @property
-    def n_rows(self) -> jax.Array:
-        return self.parent_states * (self.child_states + 1) + 2
-
-    def parent_rows(self, start: Any, length: int) -> jax.Array:
-        """The row of each cell's state of the parents. Other rows have `DROPPED`."""
-        row, cells = start + lax.iota(np.int32, length), self.parent_states * self.child_states
-        return jnp.where(row < cells, cells + 1 + lax.div(row, self.child_states), DROPPED)
 
     def terms(
         self, formula: Formula, stored: jax.Array, start: Any, lookup: Lookup | None = None
@@ -96,20 +82,20 @@ class _Table(NamedTuple):
 
         From a lookup, the components come last.
         """
-        columns, q, r = self.columns, self.parent_states, self.child_states
+        columns, (q, r) = self.columns, self.layout
         lower = pick(stored, np.s_[:, jnp.maximum(columns.lower, 0)])
         counts = pick(stored, np.s_[:, columns.upper]) - jnp.where(columns.lower < 0, 0, lower)
-        beyond = start + lax.iota(np.int32, len(stored))[:, None] - q * r  # past the cells
+        row = start + lax.iota(np.int32, len(stored))[:, None]
+        of_parents = row > q * r
         if lookup is not None:
-            return lookup.at(counts, beyond > 0, self.child)
-        times = jnp.where(beyond < 0, 1, -q * r)
-        times = jnp.where(beyond > 0, jnp.where(beyond <= q, -1, q * (beyond == q + 1)), times)
+            return lookup.at(counts, of_parents, self.child)
+        times = self.layout.multiplicity(row)
         # Fused with the gathers, the arithmetic that follows would not be vectorised.
         counts, times, states = (
             each.astype(np.float64) for each in _barrier((counts, times, q * columns.n_states))
         )
         strengths, r = self.strengths[:, None, None], r.astype(np.float64)
-        terms = formula.term(Cells(counts, beyond > 0, states, r, strengths, None, None))
+        terms = formula.term(Cells(counts, of_parents, states, r, strengths, None, None))
         return jnp.broadcast_to(times * terms, (len(strengths), *counts.shape))
 
 
@@ -120,16 +106,12 @@ class NeighbourKernel(NamedTuple):
     running_sums: bool
     has_interventions: bool
     adds_nothing: bool  # whether the slots differ in their weights, and not in their variables
-    in_turn: bool
 
     def __call__(
         self, codes: jax.Array, weights: jax.Array, families: Families, lookup: Lookup | None = None
     ) -> jax.Array:
         """[families, SLOTS] scores, from `RowArrays.codes` and [replicates, rows] weights."""
-        if self.in_turn:
-            sums = self._in_turn(codes, weights, families, lookup)
-        else:
-            sums = self._side_by_side(codes, weights, families)
+        sums = self._sums(codes, weights, families, lookup)
         sums = sums.swapaxes(1, 2) if lookup is None else sums  # [families, columns, components]
         zeros = jnp.zeros((len(sums), SLOTS, sums.shape[2]), np.float64)
         slots = pick(families.columns.slot, families.group)
@@ -137,7 +119,7 @@ class NeighbourKernel(NamedTuple):
         scores: jax.Array = formula.combine(sums) if formula.components else sums[..., 0]
         return scores if formula.penalty is None else scores - formula.penalty(families.sizes)
 
-    def _in_turn(
+    def _sums(
         self, codes: jax.Array, weights: jax.Array, families: Families, lookup: Lookup | None
     ) -> jax.Array:
         n_stored, n_columns = families.columns.state.shape[1], families.columns.slot.shape[1]
@@ -162,14 +144,15 @@ class NeighbourKernel(NamedTuple):
                     start, counts, terms = state
                     # The parents' rows follow all cells, so they are whole when they are reached.
                     cells = cut(counts, start, _CHUNK_ROWS)
-                    counts = add_rows(counts, table.parent_rows(start, _CHUNK_ROWS), cells)
+                    rows = start + lax.iota(np.int32, _CHUNK_ROWS)
+                    counts = add_rows(counts, table.layout.parent_row(rows), cells)
                     cells = cut(counts, start, _CHUNK_ROWS)
                     terms += table.terms(self.formula, cells, start, lookup)
                     return start + _CHUNK_ROWS, counts, terms
 
                 start = np.int32(0), counts, no_terms
                 end, counts, terms = lax.while_loop(
-                    lambda s: s[0] < table.n_rows, score_chunk, start
+                    lambda s: s[0] < table.layout.n_rows, score_chunk, start
                 )
                 counts = lax.fori_loop(np.int32(0), end // _CHUNK_ROWS, clear_chunk, counts)
                 return counts, with_rows(sums, family, terms.sum(axis=row_axis))
@@ -185,16 +168,6 @@ class NeighbourKernel(NamedTuple):
         _, (_, sums) = lax.while_loop(is_used, score_group, (np.int32(0), (counts, sums)))
         found: jax.Array = sums
         return found
-
-    def _side_by_side(self, codes: jax.Array, weights: jax.Array, families: Families) -> jax.Array:
-        def score_family(family: jax.Array, group: jax.Array) -> jax.Array:
-            table, keys = _Table.of(families, family), self._keys(codes, families, family)
-            one_hot = self._one_hot(codes, weights, families, group)
-            counts = jax.ops.segment_sum(one_hot, keys, _TABLE_ROWS)
-            counts = add_rows(counts, table.parent_rows(0, _TABLE_ROWS), counts)
-            return table.terms(self.formula, counts, 0).sum(axis=1)
-
-        return jax.vmap(score_family)(lax.iota(np.int32, len(families.group)), families.group)
 
     def _one_hot(
         self, codes: jax.Array, weights: jax.Array, families: Families, group: jax.Array
@@ -213,8 +186,6 @@ class NeighbourKernel(NamedTuple):
             return found <= state if self.running_sums else found == state
 
         columns = row_at(families.columns.variable, group), row_at(families.columns.state, group)
-        if not self.in_turn:
-            return jnp.where(is_hot(*columns), weights, 0).T
 
         # A CPU transposes slowly. Packing each row's columns into words and unpacking them again
         # takes half as long, because both steps are vectorised.
@@ -244,15 +215,9 @@ class NeighbourKernel(NamedTuple):
             return keys + row_at(codes, row_at(members, i)).astype(np.int32) * row_at(strides, i)
 
         keys: jax.Array = row_at(codes, members[0]).astype(np.int32)
-        if not self.in_turn:
-            return functools.reduce(lambda keys, i: add(i, keys), range(1, MOST_MEMBERS), keys)
         n_parents = row_at(families.sizes.n_parents, family)[-1].astype(np.int32)
         summed: jax.Array = lax.fori_loop(np.int32(1), n_parents + 1, add, keys)
         return summed
 
 
-@functools.cache
-def program(platform: str) -> Callable[..., Any]:
-    """`NeighbourKernel.__call__`, compiled."""
-    options = CPU_OPTIONS if platform == "cpu" else None
-    return jax.jit(NeighbourKernel.__call__, static_argnums=0, compiler_options=options)
+program = jax.jit(NeighbourKernel.__call__, static_argnums=0, compiler_options=CPU_OPTIONS)

@@ -16,8 +16,8 @@ from jaxbn.kernels._runtime import (
     as_one_kernel,
     fetch,
     float64,
-    host,
     map_on_cores,
+    on_host,
 )
 
 _Shared = TypeVar("_Shared")
@@ -56,9 +56,9 @@ def _program(block: Any, tree: Any, shapes: Any) -> Any:
         return jax.lax.map(functools.partial(block, shared), chains)
 
     described: Any = jax.ShapeDtypeStruct
-    on_host = jax.sharding.SingleDeviceSharding(host())
+    sharding = on_host(0).sharding
     with float64():
-        arguments = tree.unflatten(described(*each, sharding=on_host) for each in shapes)
+        arguments = tree.unflatten(described(*each, sharding=sharding) for each in shapes)
         program = jax.jit(as_one_kernel(each_chain), compiler_options=CPU_OPTIONS)
         return program.lower(*arguments).compile()
 

@@ -34,6 +34,8 @@ _SHAPES = tuple(
 )
 """From a step of hill climbing to bulk work. A launch scores all its rows, whether in use or not,
 but each shape costs a compilation."""
+_FEWEST_PLACES_CUT = 64
+"""Fewer places for families would save less time than their compilation takes."""
 _FLOATS_PER_SCORED_CELL = 4
 """An allowance for a cell's count, its term, and what XLA may keep between them."""
 _MOST_CASES_KEYED = 2**27
@@ -160,7 +162,11 @@ def _next_batch(shapes: Sequence[BatchShape], ends: Ints, start: int) -> tuple[B
         for shape, stop in taken
         if 2 * (ends[stop] - ends[start]) >= shape.table_rows or 2 * (stop - start) > shape.families
     ]
-    return half_full[-1] if half_full else taken[0]
+    shape, stop = half_full[-1] if half_full else taken[0]
+    # Large families need few places, and an empty place still passes over the cases.
+    while shape.families // 4 >= max(stop - start, _FEWEST_PLACES_CUT):
+        shape = shape._replace(families=shape.families // 4)
+    return shape, stop
 
 
 def weight_digits(rows: EncodedRows) -> int:

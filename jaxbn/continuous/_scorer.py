@@ -8,7 +8,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -90,11 +90,15 @@ class MixedScorer(Scorer):
 
     @property
     def device(self) -> str:
-        return kernels.describe_device(self._jax_device)
-
-    @property
-    def _jax_device(self) -> Any:
-        return kernels.choose_device(self._engine.device)
+        pooled = kernels.describe_device(kernels.choose_device(self._engine.device))
+        if self._is_pooled:
+            return pooled
+        devices = {}
+        if self._discrete is not None:
+            devices["discrete families"] = self._discrete.device
+        if not all(map(self._columns.was_ever_set, self._columns.numeric)):
+            devices["all-numeric families"] = pooled
+        return describe_parts(devices)
 
     @property
     def _experiments(self) -> MixedDataset | None:
@@ -238,6 +242,12 @@ class MixedScorer(Scorer):
     @functools.cached_property
     def _likelihoods(self) -> LinearFamilies:
         return LinearFamilies(self._columns, NumericScore(criterion="loglik"), self._engine)
+
+
+def describe_parts(devices: Mapping[str, str]) -> str:
+    """Where a mixed table is scored: these kinds of family on their devices, the rest in NumPy."""
+    elsewhere = (f"{on} for {kind}" for kind, on in devices.items() if not on.startswith("cpu"))
+    return "; ".join(["cpu", *elsewhere])
 
 
 def _with(names: _Names, name: str) -> _Names:

@@ -14,7 +14,7 @@ class Engine(Options):
 
     Args:
         device: "cpu", "gpu", or "all" to shard the rows over every local device. Default: a GPU if
-            JAX sees one.
+            JAX sees one and the table is large, and otherwise the CPU.
         memory_budget: How many bytes of scores to keep. Beyond it the oldest are dropped, and
             computed again if they are asked for.
         row_budget: How many bytes the encoded rows may take on a device. Beyond it they are

@@ -14,7 +14,12 @@ def place_rows(cases: Cases, engine: Engine, peers: Peers | None = None) -> Enco
 
     With `peers`, `cases` holds this process's rows and the totals of all the processes.
     """
-    devices = local_devices("all") if engine.device == "all" else [choose_device(engine.device)]
+    if engine.device == "all":
+        devices = local_devices("all")
+    elif peers is not None:  # all processes must choose alike, however many rows each has
+        devices = [peers.device]
+    else:
+        devices = [choose_device(engine.device, cells=cases.distinct.codes.size)]
     budget = engine.row_budget or min(map(_default_budget, devices))
     compact = cases.stay_compact(devices[0], engine)
     row_bytes = cases.row_bytes(cases.accumulator(compact=compact), compact=compact)

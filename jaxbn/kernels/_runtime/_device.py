@@ -12,6 +12,9 @@ from jaxbn.kernels._runtime._process import check_not_forked
 
 Device = Any  # jax.Device is a C++ class that type checkers cannot see
 
+CELLS_WORTH_A_GPU = 30_000_000
+"""On a smaller table, a CPU is about done by the time that a GPU's programs have compiled."""
+
 _start_up_failure: str | None = None
 """JAX tells of a backend's failure only once. After that it may carry on as if there were none."""
 
@@ -20,14 +23,30 @@ class StartUpError(DeviceError):
     """JAX found a backend, usually CUDA, and could not start it."""
 
 
-def choose_device(device: str | None = None) -> Device:
-    """The first device of the kind asked for, or named by a caller, or else JAX's default."""
-    return local_devices(named_device() if device is None else device)[0]
+def choose_device(device: str | None = None, *, cells: float = 0) -> Device:
+    """The first device of the kind asked for, or named by a caller, or else the likely faster one.
+
+    Args:
+        device: "cpu", "gpu", "all" or None.
+        cells: The rows times the variables of the table that the work goes through.
+    """
+    kind = named_device() if device is None else device
+    first = local_devices(kind)[0]
+    if kind is None and cells < CELLS_WORTH_A_GPU and first.platform != "cpu" and _has_host():
+        return host()
+    return first
 
 
 def host() -> Device:
     """The CPU, which takes the steps of every chain whatever the default device is."""
+    if not _has_host():
+        platforms = jax.config.values["jax_platforms"]
+        raise DeviceError(f"this search needs the CPU too; set JAX_PLATFORMS={platforms},cpu")
     return local_devices("cpu")[0]
+
+
+def _has_host() -> bool:
+    return "cpu" in (jax.config.values["jax_platforms"] or "cpu").split(",")
 
 
 def local_devices(kind: str | None) -> list[Device]:
@@ -90,10 +109,9 @@ def on_host(arrays: Any) -> Any:
 
 def fetch(arrays: Any) -> Any:
     """Copy an array, or a tree of them, to the host. Every transfer back goes through here."""
-    leaves, tree = jax.tree.flatten(arrays)
-    if len(leaves) > 1 and jax.default_backend() != "cpu":
+    if jax.default_backend() != "cpu":
         return jax.device_get(arrays)  # starts every copy before it waits for one
-    return jax.tree.unflatten(tree, map(np.asarray, leaves))
+    return jax.tree.map(np.asarray, arrays)
 
 
 def padded_size(size: int, *, least: int = 1, steps_per_doubling: int = 1) -> int:

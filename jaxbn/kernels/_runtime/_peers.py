@@ -38,8 +38,8 @@ class Peers:
         for each in jax.devices(device.platform):
             firsts.setdefault(each.process_index, each)
         devices = [firsts[process] for process in sorted(firsts)]
-        self.size, self._device = len(devices), firsts[device.process_index]
-        self.rank = devices.index(self._device)
+        self.size, self.device = len(devices), firsts[device.process_index]
+        self.rank = devices.index(self.device)
         mesh = Mesh(np.array(devices), ("peers",))
         self._sharding = NamedSharding(mesh, Spec("peers"))
 
@@ -54,7 +54,7 @@ class Peers:
 
     def _collect(self, collective: Callable[..., jax.Array], own: Any) -> jax.Array:
         with float64():
-            shard = jax.device_put(own[None], self._device)
+            shard = jax.device_put(own[None], self.device)
             shape = (self.size, *own.shape)
             whole = jax.make_array_from_single_device_arrays(shape, self._sharding, [shard])
             with _without_call_stacks():

@@ -1,7 +1,7 @@
 """A GPU's way to score families against a few neighbours: many at once, with little padding.
 
 A family's table has the rows of a `TableLayout`, and a column for each state of each slot. The
-tables of a launch lie end to end in one array, whose length is the next power of two. Each case
+tables of a launch lie end to end in one array, which has one of a few lengths. Each case
 adds its weight to one entry for each family and slot, and one term is evaluated for each entry.
 """
 
@@ -86,7 +86,8 @@ class GpuLaunches:
             stop = max(start + 1, min(start + equal_part, fitting))
             part, firsts = members.take(np.arange(start, stop)), ends[start:stop] - ends[start]
             families = self._families(groups, part, firsts, places, adds_nothing)
-            entries = padded_size(int(ends[stop] - ends[start]), least=_FEWEST_ENTRIES)
+            used = int(ends[stop] - ends[start])
+            entries = padded_size(used, least=_FEWEST_ENTRIES, steps_per_doubling=2)
             yield (
                 stop - start,
                 self.start(GpuKernel(self._formula, entries, self._memory), families),

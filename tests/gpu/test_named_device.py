@@ -77,6 +77,6 @@ def test_a_sweep(tmp_path):
 
 
 def test_a_command(cli, cases, tmp_path):
-    bn.io.write_table(cases, path := tmp_path / "cases.csv")
+    bn.io.write_table(cases, path := tmp_path / "cases.parquet")
     flags = ["--prior", "asia", "--ess", "auto", "--uniform-mix", 0.01, "--device", "cpu"]
     assert cli("score", "asia", path, *flags).status == 0

@@ -61,10 +61,11 @@ class GpuCounter(DeviceCounter):
             return 8 * per_column * rows.n_state_columns <= memory
 
         self.rows, self._digits = rows, weight_digits(rows) if kernel == "product" else 0
-        self._memory, most = memory, most_families(rows)
-        self.shapes = tuple(each._replace(families=min(each.families, most)) for each in _SHAPES)
+        self.shapes, self._memory = _SHAPES, memory
         while not fits(self.shapes[-1]) and self.halve():
             self._memory = memory  # only the tables are too large
+        most = most_families(rows)
+        self.shapes = tuple(s._replace(families=min(s.families, most)) for s in self.shapes)
 
     def batches(self, families: Sequence[Family]) -> Iterator[Batch]:
         rows, shapes = self.rows, self.shapes

@@ -5,7 +5,7 @@ import pytest
 
 import jaxbn as bn
 from jaxbn.core.internal import SLOTS, Engine, LocalFamilies, mask_of
-from jaxbn.kernels._scoring import _neighbours
+from jaxbn.kernels._scoring import _neighbours, _neighbours_cpu, _neighbours_gpu
 from jaxbn.scores.internal import grid_caches, replicate_caches
 from jaxbn.search._driver import Run
 from jaxbn.search._order._reader import Reader
@@ -16,7 +16,8 @@ SIZES = [2, 3, 1, 5, 2, 4, 9, 2] * 5
 @pytest.fixture(autouse=True)
 def small_launches(monkeypatch):
     monkeypatch.setattr(_neighbours, "_CELLS_WORTH_A_COMPILATION", 0)
-    monkeypatch.setattr(_neighbours, "_MOST_FAMILIES", 16)
+    monkeypatch.setattr(_neighbours_cpu, "_MOST_FAMILIES", 16)
+    monkeypatch.setattr(_neighbours_gpu, "_MOST_PLACES", 16)
 
 
 def made_up(rng, *, intervened=False):

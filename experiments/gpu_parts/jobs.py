@@ -4,7 +4,9 @@ A job's `prepare` takes whether it is to be tiny, and makes its table. It return
 takes a device's name and gives numbers that must be the same on every device.
 """
 
+import csv
 import functools
+import gzip
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -47,10 +49,9 @@ def table(name: str, n_rows: int = 10_000) -> Callable[[], bn.Dataset]:
     """
     path = REFERENCE / "tables" / f"{name}_10k.csv.gz"
     if n_rows == 10_000 and path.exists():
-        from pyarrow import csv
-
-        cells = csv.read_csv(path).to_pydict()
-        data = bn.read_table({key: list(map(str, column)) for key, column in cells.items()})
+        with gzip.open(path, "rt") as file:  # jaxbn's own reader of files needs xopen
+            columns = zip(*csv.reader(file), strict=True)
+            data = bn.read_table({column[0]: list(column[1:]) for column in columns})
     else:
         data = bn.sample(pedigree(441) if name == "pigs" else name, n_rows)
     return lambda: bn.Dataset(data.domain, data.codes)

@@ -27,7 +27,7 @@ from experiments.gpu_parts.timing import timed  # noqa: E402
 from jaxbn.cli._report import columns  # noqa: E402
 from jaxbn.kernels import GPU_KERNELS, choose_device, describe_device, remembered  # noqa: E402
 
-TESTS_SHARE = 0.4
+TESTS_SHARE = 0.5
 """The tests may take this much of the time."""
 TIMES = ["gpu_first", "gpu_again", "cpu_first", "cpu_again", "default_first"]
 TIMING_COLUMNS = ["job", *TIMES, "speed_up", "aim", "missed", "note", "failure"]
@@ -66,6 +66,8 @@ def forecast(names: list[str], args: argparse.Namespace) -> tuple[dict, str, boo
 
 def run_tests(seconds: float) -> str:
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/gpu"]
+    if jax.default_backend() == "gpu":  # leave the time to what only this machine can show
+        command += ["-m", "on_card"]
     try:
         done = subprocess.run(command, cwd=ROOT, stdout=sys.__stderr__, timeout=seconds)
     except subprocess.TimeoutExpired:

@@ -34,6 +34,10 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     }
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "on_card: runs on a GPU")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache_folder(tmp_path_factory):
     """Commands that tests start must not write to the user's own cache."""

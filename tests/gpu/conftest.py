@@ -5,7 +5,7 @@ from jaxbn.kernels import choose_device
 from jaxbn.kernels._counting._tuning import best_kernel
 
 
-@pytest.fixture(params=["cpu", "gpu"])
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.on_card)])
 def device(request):
     """Every kernel runs on the CPU too, so that CI covers it."""
     try:

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxbn.core import InputError
 from jaxbn.core.internal import Bools, Floats, label
-from jaxbn.io._tables._labels import clean
+from jaxbn.io._tables._labels import as_number, clean, plain_numbers
 from jaxbn.io._tables._options import TableOptions, option
 from jaxbn.io._tables._raw import RawTable
 
@@ -97,6 +97,19 @@ class Cells:
             return np.full(len(self.raw.values), self.kind != "b")
         point, comma = (pattern.fullmatch for pattern in _NUMBER_PATTERNS.values())
         return np.array([bool(point(text) or comma(text)) for text in self.labels], bool)
+
+    @functools.cached_property
+    def holds_decimals(self) -> bool:
+        """Whether most of the first values seen are plain numbers, and not all of those whole."""
+        sample = np.flatnonzero(self.is_seen)[:10_000]
+        if self.kind in "iuf":
+            values = np.asarray(self.raw.values)[sample]
+            finite = values[np.isfinite(values)]
+            return len(finite) > 0.8 * len(sample) and bool((finite != np.floor(finite)).any())
+        plain = plain_numbers(str(self.raw.values[i]).strip() for i in sample.tolist())
+        return len(plain) > 0.8 * len(sample) and not all(
+            number is None or number.is_integer() for number in map(as_number, plain)
+        )
 
     def numbers(self, purpose: str, wanted: Bools | None = None) -> Floats:
         """The seen values, or the `wanted` ones, as numbers; NaN for the rest."""

@@ -29,6 +29,11 @@ def as_number(text: str) -> float | None:
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
+def plain_numbers(texts: Iterable[str]) -> list[str]:
+    """The texts that `as_number` reads."""
+    return list(filter(_NUMBER.fullmatch, texts))
+
+
 def without_point_zero(text: str) -> str:
     """`1` for `1.0`, which is how pandas writes whole numbers in a column with holes."""
     match = _POINT_ZERO.fullmatch(text)

@@ -17,7 +17,7 @@ from jaxbn.io._tables._bins import EVERY_OTHER, bin_rules
 from jaxbn.io._tables._cells import Cells
 from jaxbn.io._tables._options import TableOptions, option
 from jaxbn.io._tables._raw import RawTable
-from jaxbn.io._tables._states import _holds_decimals, holds_measurements, why_not_discrete
+from jaxbn.io._tables._states import holds_measurements, why_not_discrete
 
 _MOST_STATES = 10
 """Under "auto", a column with more different numbers than this is numeric. A round figure."""
@@ -147,4 +147,4 @@ def _looks_numeric(cells: Cells) -> bool:
         counts_up = (np.diff(in_rows) > 0).all() or np.ptp(numbers[seen]) < len(seen)
         return not counts_up
     is_tiny = cells.raw.counts[seen].max() == 1  # too few rows to tell by the number of values
-    return len(seen) > _MOST_STATES or (is_tiny and _holds_decimals(cells))
+    return len(seen) > _MOST_STATES or (is_tiny and cells.holds_decimals)

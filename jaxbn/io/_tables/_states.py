@@ -52,7 +52,7 @@ def why_not_discrete(cells: Cells, weights: Floats | None) -> str | None:
     # In a table of counts, each row may well have a state of its own.
     cases = rows if weights is None else max(rows, weights[~cells.missing_rows()].sum())
     all_differ = distinct > _DISTINCT_FRACTION * cases
-    if (all_differ or distinct > _MAX_DECIMALS) and _holds_decimals(cells):
+    if (all_differ or distinct > _MAX_DECIMALS) and cells.holds_decimals:
         return f"{cells.name!r} holds {distinct:,} different decimal numbers"
     if all_differ and distinct >= _MIN_IDENTIFIERS:
         return f"{cells.name!r} holds {distinct:,} different values in {rows:,} rows"
@@ -61,14 +61,7 @@ def why_not_discrete(cells: Cells, weights: Floats | None) -> str | None:
 
 def holds_measurements(cells: Cells, weights: Floats | None) -> bool:
     """Whether a column is not discrete because of its many different decimals."""
-    return why_not_discrete(cells, weights) is not None and _holds_decimals(cells)
-
-
-def _holds_decimals(cells: Cells) -> bool:
-    sample = np.flatnonzero(cells.is_seen)[:10_000]
-    numbers = [as_number(str(cells.raw.values[i]).strip()) for i in sample]
-    parsed = [number for number in numbers if number is not None]
-    return len(parsed) > 0.8 * len(sample) and not all(map(float.is_integer, parsed))
+    return why_not_discrete(cells, weights) is not None and cells.holds_decimals
 
 
 def seen_states(cells: Cells, options: TableOptions) -> States:

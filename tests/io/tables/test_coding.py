@@ -194,3 +194,18 @@ def test_bins_can_be_fitted_to_training_rows_alone():
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         read_table({"age": [1, 2]}, **options)
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64, str])
+@pytest.mark.parametrize(
+    ("values", "is_numeric"),
+    [
+        (np.arange(40) + 0.5, True),
+        (np.append(np.arange(39), 0.5), True),
+        (np.arange(40.0), False),
+        (np.append(np.arange(39), np.inf), False),
+    ],
+)
+def test_many_numbers_are_measurements_unless_all_are_whole(values, is_numeric, kind):
+    data = read_table({"x": np.tile(values, 2).astype(kind)})
+    assert ("numeric" in repr(data)) == is_numeric

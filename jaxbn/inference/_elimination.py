@@ -4,17 +4,21 @@ Finding the best order is NP-hard, so the order is built greedily: the variable 
 some criterion goes next, and its neighbours are joined to each other (Kjærulff 1990).
 """
 
+import functools
 import heapq
-import itertools
 import math
 import random
 from collections.abc import Callable, Sequence
 
+from jaxbn.core import TooLargeError
 from jaxbn.core.internal import check_deadline
 
 Scope = tuple[int, ...]
 _Neighbours = list[set[int]]
 _Criterion = Callable[[int, _Neighbours, Sequence[int]], float]
+
+MOST_CELLS = 2**25
+"""The most multiplications for one row. The compiled tree's indices then take 384 MiB."""
 
 _HOPELESS_DEGREE = 32
 _HOPELESS_CELLS = 2**34
@@ -33,15 +37,38 @@ def elimination_order(
     other criteria and to seeded perturbations of them, until the cells are `good_enough`.
     The order is incomplete if its cliques are hopelessly large.
     """
-    order, cells = _greedy(sizes, scopes, _edges_added)
-    criteria = itertools.cycle((_weight_added, _clique_cells, _edges_added))
-    for tried, criterion in zip(range(1, _MOST_TRIES), criteria, strict=False):
+    graph = tuple(sizes), tuple(scope for scope in scopes if len(scope) > 1)
+    order, cells = _nth_try(*graph, 0)
+    for tried in range(1, _MOST_TRIES):
         worthwhile = max(good_enough, tried * _CELLS_WORTH_A_TRY * len(sizes))
         if not worthwhile < cells < _HOPELESS_CELLS >> tried // 2:
             break
-        found = _greedy(sizes, scopes, criterion if tried < 3 else _perturbed(criterion, tried))
-        order, cells = min((order, cells), found, key=lambda each: each[1])
-    return order, cells
+        order, cells = min((order, cells), _nth_try(*graph, tried), key=lambda each: each[1])
+    return list(order), cells
+
+
+def quick_cells(sizes: Sequence[int], scopes: Sequence[Scope]) -> int:
+    """The cells of the first order that `elimination_order` tries."""
+    # A variable of one state indexes nothing, and must not tie its neighbours together.
+    if 1 in sizes:
+        scopes = [tuple(v for v in scope if sizes[v] > 1) for scope in scopes]
+    return elimination_order(sizes, scopes, good_enough=_HOPELESS_CELLS)[1]
+
+
+def check_size(cells: int) -> None:
+    """Refuse a tree that is beyond the limit of exact inference."""
+    if cells > MOST_CELLS:
+        size = f"{cells:,}" if cells < 10**15 else f"10^{math.log10(cells):.0f}"
+        raise TooLargeError(
+            f"the network is too dense for exact inference: its junction tree needs at least "
+            f"{size} cells, and the limit is {MOST_CELLS:,}"
+        )
+
+
+@functools.lru_cache(maxsize=64)  # a graph is ordered to size a job, and again to plan it
+def _nth_try(sizes: tuple[int, ...], scopes: tuple[Scope, ...], n: int) -> tuple[list[int], int]:
+    criterion = (_edges_added, _weight_added, _clique_cells)[n % 3]
+    return _greedy(sizes, scopes, criterion if n < 3 else _perturbed(criterion, n))
 
 
 def _perturbed(criterion: _Criterion, seed: int) -> _Criterion:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,7 +17,8 @@ import numpy as np
 from jaxbn._deferred import kernels
 from jaxbn.core import Network
 from jaxbn.core.internal import Floats
-from jaxbn.inference._elimination import Scope
+from jaxbn.inference._contraction import Contraction, RowTable
+from jaxbn.inference._elimination import Scope, quick_cells
 from jaxbn.inference._layout import Layout
 from jaxbn.inference._plan import EliminationPlan
 from jaxbn.inference._propagator import Propagator
@@ -26,7 +28,11 @@ if TYPE_CHECKING:
     from jaxbn.kernels import Device
 
 _MOST_TERMS_REMEMBERED = 2**18
-"""A larger plan is not remembered, which bounds the memory of those that are. A round figure."""
+"""A larger plan is not remembered, which bounds the memory of those that are."""
+_CELLS_FOR_MATRICES = 1000
+"""With more cells than this for each variable, matrix products beat multiplying out the cliques."""
+
+_FACTORS: dict[int, Factors] = {}
 
 
 class Factors(NamedTuple):
@@ -38,12 +44,17 @@ class Factors(NamedTuple):
 
     @staticmethod
     def of(network: Network) -> Factors:
-        position = {name: i for i, name in enumerate(network.variables)}
-        scopes = tuple(
-            (*(position[parent] for parent in network.dag.parents(name)), i)
-            for name, i in position.items()
-        )
-        return Factors(tuple(network.domain.sizes.tolist()), scopes, tuple(network.tables.values()))
+        """The network's arrays, which are kept for as long as it lives."""
+        if id(network) not in _FACTORS:
+            position = {name: i for i, name in enumerate(network.variables)}
+            scopes = tuple(
+                (*(position[parent] for parent in network.dag.parents(name)), i)
+                for name, i in position.items()
+            )
+            sizes = tuple(network.domain.sizes.tolist())
+            _FACTORS[id(network)] = Factors(sizes, scopes, tuple(network.tables.values()))
+            weakref.finalize(network, _FACTORS.pop, id(network), None)
+        return _FACTORS[id(network)]
 
     def with_states_set(self, states: Mapping[int, int]) -> Factors:
         """The network after an intervention: these variables lose their parents."""
@@ -71,7 +82,7 @@ class Question:
     out of every table, so a network that is too dense as a whole can often still be asked.
 
     Each method takes a device, or None for the default. A small question is answered in NumPy,
-    unless the device is given and is not a CPU.
+    and so is a joint posterior of any size, unless the device is given and is not a CPU.
 
     Args:
         factors: The network.
@@ -93,6 +104,7 @@ class Question:
         likelihoods = likelihoods or {}
         needed = sorted(factors.ancestral([*asked, *observed, *likelihoods]))
         self._free = {v: i for i, v in enumerate(v for v in needed if v not in observed)}
+        self._free_sizes = tuple(self._sizes[v] for v in self._free)
         self._scopes, self._tables = [], []
         for variable in needed:
             scope, table = factors.scopes[variable], factors.tables[variable]
@@ -108,26 +120,42 @@ class Question:
     def _small_tree(
         self, device: Device | None, *extra: Scope, maximise: bool = False
     ) -> SmallTree | None:
-        if device is not None and device.platform != "cpu":
+        if not _is_host(device):
             return None
-        sizes = tuple(self._sizes[v] for v in self._free)
+        sizes = self._free_sizes
         ones = (np.broadcast_to(1.0, [sizes[v] for v in scope]) for scope in extra)
         scopes, tables = (*self._scopes, *extra), [*self._tables, *ones]
         return SmallTree.of(sizes, scopes, tables, maximise=maximise)
 
     def _layout(self, device: Device | None, *extra: Scope) -> Layout:
         device = kernels.choose_device() if device is None else device
-        key = tuple(self._sizes[v] for v in self._free), (*self._scopes, *extra), device
-        layout = _remembered_layout(*key)
-        if layout.plan.n_terms > _MOST_TERMS_REMEMBERED:
-            _remembered_layout.cache_clear()
-        return layout
+        return remembered_layout(self._free_sizes, (*self._scopes, *extra), device, one_row=True)
+
+    def _contracted(self, device: Device | None, scope: Scope) -> tuple[Floats, float] | None:
+        """`joint` by matrix products, unless the cliques are tiny or the evidence too unlikely."""
+        sizes = self._free_sizes
+        if not _is_host(device):
+            return None
+        if quick_cells(sizes, (*self._scopes, scope)) <= _CELLS_FOR_MATRICES * len(sizes):
+            return None
+
+        def varying(variables: Scope) -> Scope:
+            return tuple(v for v in variables if sizes[v] > 1)
+
+        tables = [
+            RowTable(varying(own), table.squeeze()[..., None])
+            for own, table in zip(self._scopes, self._tables, strict=True)
+        ]
+        [cells], [log_evidence] = Contraction(sizes, tables, varying(scope)).posteriors()
+        return None if math.isnan(log_evidence) else (cells, log_evidence)
 
     def joint(self, device: Device | None) -> tuple[Floats, float]:
         """The joint posterior of the variables asked, and ln p(evidence)."""
         # A table of ones over those variables changes nothing, and its posterior is their joint.
         scope = self._renumbered(self._asked)
-        if small := self._small_tree(device, scope):
+        if found := self._contracted(device, scope):
+            cells, log_evidence = found
+        elif small := self._small_tree(device, scope):
             [cells], log_evidence = small.posteriors([scope]), math.log(small.total)
         else:
             layout = self._layout(device, scope)
@@ -169,7 +197,22 @@ class Question:
         return states, float(logs[0]), float(tree.log_evidence(self._nothing_seen)[0])
 
 
+def _is_host(device: Device | None) -> bool:
+    return device is None or device.platform == "cpu"
+
+
+def remembered_layout(
+    sizes: tuple[int, ...], scopes: tuple[Scope, ...], device: Device, one_row: bool
+) -> Layout:
+    """A layout that is kept if it is small, since questions come in runs about the same things."""
+    layout = _layout(sizes, scopes, device, one_row)
+    if layout.plan.n_terms > _MOST_TERMS_REMEMBERED:
+        _layout.cache_clear()
+    return layout
+
+
 @functools.lru_cache(maxsize=32)
-def _remembered_layout(sizes: tuple[int, ...], scopes: tuple[Scope, ...], device: Device) -> Layout:
-    """Questions come in runs about the same variables."""
-    return Layout(EliminationPlan(sizes, scopes, one_row=True), device)
+def _layout(
+    sizes: tuple[int, ...], scopes: tuple[Scope, ...], device: Device, one_row: bool
+) -> Layout:
+    return Layout(EliminationPlan(sizes, scopes, one_row=one_row), device)

@@ -27,6 +27,7 @@ class Method:
         if name not in METHODS:
             raise unknown("method", name, METHODS)
         self._name = name
+        self.tries_exact = name != "weighting"
         self.draws = check_integer("draws", draws, 1)
         self.rng = np.random.default_rng(check_integer("seed", seed))
         self.device = device_or_none(device)
@@ -34,7 +35,7 @@ class Method:
 
     def answer(self, exact: Callable[[], _Answer], weighted: Callable[[], _Answer]) -> _Answer:
         """The exact answer if it is wanted and fits, and otherwise the estimate."""
-        if self._name != "weighting":
+        if self.tries_exact:
             try:
                 return exact()
             except TooLargeError as error:

@@ -16,12 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbn._deferred import kernels
-from jaxbn.core import TooLargeError
 from jaxbn.core.internal import Ints, ranges
-from jaxbn.inference._elimination import Scope, elimination_order
+from jaxbn.inference._elimination import Scope, check_size, elimination_order
 
-_MOST_TERMS = 2**25
-"""The most multiplications in one row's upward pass. Their indices then take 384 MiB."""
 _PARTNERS_TRIED = 6
 """The smallest factor is multiplied by the best of this many next smallest. A round figure."""
 _CELLS_GOOD_FOR_ONE_ROW = 2000
@@ -77,13 +74,13 @@ class EliminationPlan:
         scopes = [tuple(v for v in scope if sizes[v] > 1) for scope in scopes]
         good_enough = _CELLS_GOOD_FOR_ONE_ROW * len(sizes) if one_row else 0
         order, cells = elimination_order(sizes, scopes, good_enough=good_enough)
-        _check_size(cells)
+        check_size(cells)
         self.indicators = [Factor(n, 0, self.offsets[v], (v,)) for v, n in enumerate(sizes)]
         self.one = self._new_factor((), 0)
         self.tables = [self._new_factor(scope, 0) for scope in scopes]
         self._root = self._eliminate(order)
         self.n_terms = sum(product.n_terms for product in self._products)
-        _check_size(self.n_terms)
+        check_size(self.n_terms)
         self.n_slots = kernels.padded_size(max(self._n_slots, 16 * self.n_states))
 
     def _cells(self, scope: Iterable[int]) -> int:
@@ -233,12 +230,3 @@ class EliminationPlan:
 @functools.lru_cache(maxsize=1024)
 def _all_cells(shape: tuple[int, ...]) -> Ints:
     return np.indices(shape, np.int32).reshape(len(shape), math.prod(shape))
-
-
-def _check_size(cells: int) -> None:
-    if cells > _MOST_TERMS:
-        size = f"{cells:,}" if cells < 10**15 else f"10^{math.log10(cells):.0f}"
-        raise TooLargeError(
-            f"the network is too dense for exact inference: its junction tree needs at least "
-            f"{size} cells, and the limit is {_MOST_TERMS:,}"
-        )

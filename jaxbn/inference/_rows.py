@@ -1,30 +1,24 @@
 """One network's answers for many rows of evidence.
 
 Each row takes the cheapest way that suits it. A complete row is read straight from the tables, and
-any other goes through the junction tree, or through likelihood weighting if the tree is too large.
+the others are grouped by the cells that they lack. Each group is answered exactly on the part of
+the network that it needs, or by likelihood weighting if that part is too dense.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import functools
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from jaxbn.core import Network
-from jaxbn.core.internal import MISSING, Bools, Floats, Ints
-from jaxbn.inference._junction_tree import JunctionTree
+from jaxbn.core.internal import MISSING, Floats, Ints
+from jaxbn.inference._grouping import groups
 from jaxbn.inference._method import Method
 from jaxbn.inference._mixture import reweighted
+from jaxbn.inference._propagator import Propagator
+from jaxbn.inference._pruning import Rows as Rows
+from jaxbn.inference._row_question import Ask, RowQuestion
 from jaxbn.inference._sampling import CELLS_DRAWN_AT_ONCE, log_probabilities, weighted_completions
-
-
-class Rows(NamedTuple):
-    """Evidence as `JunctionTree` takes it."""
-
-    codes: Ints
-    intervened: Bools | None
-
-    def take(self, rows: Bools | Ints | slice) -> "Rows":
-        return Rows(self.codes[rows], None if self.intervened is None else self.intervened[rows])
 
 
 def log_evidence(network: Network, rows: Rows, method: Method) -> Floats:
@@ -33,11 +27,7 @@ def log_evidence(network: Network, rows: Rows, method: Method) -> Floats:
     logs = np.empty(len(complete))
     logs[complete] = log_probabilities(network, *rows.take(complete))
     if not complete.all():
-        rest = rows.take(~complete)
-        logs[~complete] = method.answer(
-            lambda: JunctionTree.of(network, device=method.device).log_evidence(*rest),
-            lambda: _weighted_posteriors(network, rest, range(0), method)[1],
-        )
+        logs[~complete] = posteriors(network, rows.take(~complete), range(0), method)[1]
     return logs
 
 
@@ -45,12 +35,15 @@ def posteriors(
     network: Network, rows: Rows, variables: range, method: Method
 ) -> tuple[Floats, Floats]:
     """[rows, states] the posteriors of a run of variables, side by side, and ln p(evidence)."""
-    return method.answer(
-        lambda: JunctionTree.of(network, device=method.device).marginals(
-            *rows, variables=variables
-        ),
-        lambda: _weighted_posteriors(network, rows, variables, method),
-    )
+    width = network.domain.sizes[variables.start : variables.stop].sum()
+    found, logs = np.empty((len(rows.codes), width)), np.empty(len(rows.codes))
+    for these, group in _groups(Ask(network, variables, method.device), rows, method):
+        weighted = functools.partial(_weighted_posteriors, network, group.rows, variables, method)
+        answer = method.answer(group.posteriors, weighted)
+        if group.rows is rows:
+            return answer
+        found[these], logs[these] = answer
+    return found, logs
 
 
 def target_posteriors(
@@ -78,27 +71,41 @@ def target_posteriors(
 def completions(network: Network, rows: Rows, method: Method, *, draw: bool) -> Ints:
     """Each row's most probable completion, or a posterior draw. Impossible rows stay as given."""
 
-    def exact() -> Ints:
-        tree = JunctionTree.of(network, device=method.device)
+    def complete(tree: Propagator, rows: Rows) -> Ints:
         if draw:
             return tree.draw(rows.codes, method.rng, rows.intervened)
         return tree.most_probable(*rows)[0]
 
-    def weighted() -> Ints:
-        chosen = rows.codes.copy()
-        for span, codes, logs in _weighted_draws(network, rows, method):
-            if draw:
-                merits = logs + method.rng.gumbel(size=logs.shape)
-            else:
-                was_set = rows.take(span).intervened
-                was_set = None if was_set is None else was_set.repeat(method.draws, axis=0)
-                flat = codes.reshape(logs.size, -1)
-                merits = log_probabilities(network, flat, was_set).reshape(logs.shape)
-            best = codes[np.arange(len(codes)), merits.argmax(axis=1)]
-            np.copyto(chosen[span], best, where=(logs > -np.inf).any(axis=1, keepdims=True))
-        return chosen
+    ask = Ask(network, range(len(network.domain)), method.device, completes=True)
+    codes = np.empty_like(rows.codes)
+    for these, group in _groups(ask, rows, method):
+        codes[these] = method.answer(
+            functools.partial(group.completions, complete),
+            functools.partial(_weighted_completions, network, group.rows, method, draw),
+        )
+    return codes
 
-    return method.answer(exact, weighted)
+
+def _groups(ask: Ask, rows: Rows, method: Method) -> Iterable[tuple[Ints | slice, RowQuestion]]:
+    if not len(rows.codes):
+        return []
+    question = RowQuestion(ask, rows)
+    return groups(question) if method.tries_exact else [(slice(None), question)]
+
+
+def _weighted_completions(network: Network, rows: Rows, method: Method, draw: bool) -> Ints:
+    chosen = rows.codes.copy()
+    for span, codes, logs in _weighted_draws(network, rows, method):
+        if draw:
+            merits = logs + method.rng.gumbel(size=logs.shape)
+        else:
+            was_set = rows.take(span).intervened
+            was_set = None if was_set is None else was_set.repeat(method.draws, axis=0)
+            flat = codes.reshape(logs.size, -1)
+            merits = log_probabilities(network, flat, was_set).reshape(logs.shape)
+        best = codes[np.arange(len(codes)), merits.argmax(axis=1)]
+        np.copyto(chosen[span], best, where=(logs > -np.inf).any(axis=1, keepdims=True))
+    return chosen
 
 
 def _weighted_draws(

@@ -5,7 +5,7 @@ Draws are made on the host from NumPy's generator, so a seed gives the same rows
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -100,10 +100,18 @@ def weighted_completions(
 
 def log_probabilities(network: Network, codes: Ints, intervened: Bools | None = None) -> Floats:
     """[rows] ln p of complete rows, read straight from the tables."""
+    return log_cells(Factors.of(network), range(len(network.domain)), codes, intervened)
+
+
+def log_cells(
+    factors: Factors, variables: Iterable[int], codes: Ints, intervened: Bools | None
+) -> Floats:
+    """[rows] ln of the product of these variables' tables, in rows that hold their families."""
     logs = np.zeros(len(codes))
     if len(codes):
-        factors, columns = Factors.of(network), np.ascontiguousarray(codes.T)
-        for variable, table in enumerate(factors.tables):
+        columns = np.ascontiguousarray(codes.T)
+        for variable in variables:
+            table = factors.tables[variable]
             cells = table.ravel().take(_row_starts(factors, variable, columns) + columns[variable])
             logs += _log(cells, True if intervened is None else ~intervened[:, variable])
     return logs

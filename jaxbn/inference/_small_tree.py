@@ -15,15 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbn.core.internal import Floats
+from jaxbn.inference._contraction import LEAST_TOTAL
 from jaxbn.inference._elimination import Scope, elimination_order
 
 _MOST_CELLS = 2**22
 """This keeps the cliques within 32 MiB. On the reference networks, of up to 900,000 cells, NumPy
 answered a new question sooner than the compiled tree did, even leaving its compilation out."""
-
-_LEAST_TOTAL = 1e-200
-"""No cell exceeds 1 and float64 underflows near 1e-308, so above this total whatever underflowed
-was negligible. Less likely evidence is left to the compiled tree, which can work in logarithms."""
 
 
 class _Clique(NamedTuple):
@@ -77,7 +74,7 @@ class SmallTree:
         """The tree, or None if it is too large or the evidence is too unlikely."""
         plan = _plan(sizes, scopes) if sum(each.size for each in tables) <= _MOST_CELLS else None
         tree = plan and SmallTree(plan, tables, maximise=maximise)
-        return tree if tree and tree.total >= _LEAST_TOTAL else None
+        return tree if tree and tree.total >= LEAST_TOTAL else None
 
     def posteriors(self, sets: Sequence[Scope]) -> list[Floats]:
         """The joint posterior of each set, which is one variable or the scope of a table."""

@@ -94,7 +94,7 @@ def test_complete_rows_are_exact_however_dense_the_network(dense, caplog):
     )
     assert log_likelihood(dense, data, method="exact") == pytest.approx(expected)
     assert not predict(dense, data, "r3").approximate
-    assert predict(dense, data.select(dense.variables[5:]), "r3").approximate
+    assert predict(dense, data.select(dense.variables[16:]), "r3").approximate
     assert caplog.text.count("approximate") == 1
 
 

@@ -30,8 +30,10 @@ def question(seed):
     return network, evidence, p
 
 
-@pytest.fixture(params=["numpy", "compiled"])
+@pytest.fixture(params=["numpy", "matrices", "compiled"])
 def either_tree(request, monkeypatch):
+    if request.param == "matrices":
+        monkeypatch.setattr("jaxbn.inference._factors._CELLS_FOR_MATRICES", -1)
     if request.param == "compiled":
         monkeypatch.setattr("jaxbn.inference._small_tree._MOST_CELLS", -1)
 

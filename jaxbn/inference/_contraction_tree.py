@@ -17,10 +17,14 @@ from typing import NamedTuple
 from jaxbn.core.internal import check_deadline
 from jaxbn.inference._elimination import MOST_CELLS, Scope, check_size, elimination_order
 
+_MOST_CELLS_TRIED = 2**30
+_MOST_NS_PER_ROW = 2 * MOST_CELLS
+"""Cliques are never multiplied out, so a tree beyond the compiled one's limit is taken too, if a
+row takes no longer than it does there at that limit."""
 _CELLS_WORTH_AN_ORDER = 100_000
 """For each variable, over all rows. Fewer take less time than the search for a better order."""
 _NS_PER_ROTATION = 5000
-_SHARE_FOR_ROTATIONS = 0.2
+_SHARE_FOR_ROTATIONS = 0.15
 _MOST_SWEEPS = 200
 """The annealing gets this share of the time that the tree would take, up to so many sweeps."""
 _FIRST_TEMPERATURE = 0.25
@@ -62,8 +66,8 @@ def product_ns(left: int, right: int, out: int, terms: int, varying: tuple[bool,
     """About how many nanoseconds one pattern of a product takes, from its numbers of cells."""
     if varying[0] and varying[1]:
         moved = left + right + out
-        return 1.5 * moved + min(0.7 * terms, 3 * moved + 0.1 * terms)
-    return out + left * (not varying[1]) + right * (not varying[0]) + 0.08 * terms
+        return 3 * moved + min(1.4 * terms, 6 * moved + 0.2 * terms)
+    return 2 * (out + left * (not varying[1]) + right * (not varying[0])) + 0.16 * terms
 
 
 @functools.lru_cache(maxsize=32)  # questions come in runs, and so do a table's blocks of rows
@@ -81,9 +85,12 @@ def contraction_tree(
     """
     good_enough = min(_CELLS_WORTH_AN_ORDER * len(sizes) // n_rows, MOST_CELLS)
     order, cells = elimination_order(sizes, (*scopes, asked), good_enough=good_enough)
-    check_size(cells)
+    if cells > _MOST_CELLS_TRIED:
+        check_size(cells)
     forest = _Forest(sizes, scopes, asked, order)
-    forest.anneal(patterns, n_rows)
+    ns_per_row = forest.anneal(patterns, n_rows) / n_rows
+    if ns_per_row > _MOST_NS_PER_ROW or forest.largest() > MOST_CELLS:
+        check_size(cells)
     return forest.laid_out(scopes, asked)
 
 
@@ -177,8 +184,8 @@ class _Forest:
                 stack += self._children[node]
         return reversed(found)
 
-    def anneal(self, table_patterns: Sequence[int], n_rows: int) -> None:
-        """Rotate ((a, b), c) into ((a, c), b), and keep the cheapest forest that a sweep leaves."""
+    def anneal(self, table_patterns: Sequence[int], n_rows: int) -> float:
+        """Rotate ((a, b), c) into ((a, c), b), keep the cheapest forest, and return its cost."""
         masks, children, cells = self._masks, self._children, self._cells
         patterns = [*table_patterns, *[1] * (len(masks) - len(table_patterns))]
 
@@ -211,13 +218,18 @@ class _Forest:
                 lower = cost(masks[a], masks[c], mask, patterns[a], patterns[c])
                 upper = cost(mask, masks[b], masks[node], count, patterns[b])
                 allowed = (costs[inner] + costs[node]) * (1 - rng.random()) ** -temperature
-                if lower + upper <= allowed and cells[mask] <= MOST_CELLS:
+                if lower + upper <= allowed and cells[mask] <= max(MOST_CELLS, cells[masks[inner]]):
                     children[inner], children[node] = (a, c), (inner, b)
                     masks[inner], patterns[inner] = mask, count
                     costs[inner], costs[node] = lower, upper
             if (total := sum(costs.values())) < least:
                 least, best = total, (dict(children), list(masks))
         self._children, self._masks = best
+        return least
+
+    def largest(self) -> int:
+        """The most cells that a product has for one pattern."""
+        return max((self._cells[self._masks[node]] for node in self._children), default=1)
 
     def laid_out(self, table_scopes: Sequence[Scope], asked: Scope) -> ContractionTree:
         """The forest as products of arrays."""

@@ -81,8 +81,8 @@ class Question:
     Variables that are no ancestor of anything asked or seen are dropped, and observed ones are cut
     out of every table, so a network that is too dense as a whole can often still be asked.
 
-    Each method takes a device, or None for the default. A small question is answered in NumPy,
-    and so is a joint posterior of any size, unless the device is given and is not a CPU.
+    Each method takes a device, or None for the default. NumPy answers a small question, and finds a
+    joint posterior of any size, unless the device is given and is not a CPU.
 
     Args:
         factors: The network.

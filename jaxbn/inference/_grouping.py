@@ -14,8 +14,11 @@ from jaxbn.core.internal import MISSING, Bools, Ints
 from jaxbn.inference._factors import Factors
 from jaxbn.inference._row_question import RowQuestion
 
-_PLANS_WORTH_A_DIVISION = 20
-"""Looking for a division takes several plans, so a job must take longer than this many."""
+_SECONDS_WORTH_A_DIVISION = 1.0
+"""A part may need a compilation, so a shorter job is not divided."""
+_PLANS_WORTH_KINDS = 4
+_PLANS_WORTH_RUNS = 20
+"""A job must also take longer than so many plans. Finding the length of the runs makes several."""
 _LEAST_SAVING = 0.15
 """Two kinds of rows get a plan each if that leaves out this share of the unobserved variables."""
 _COLUMNS_TRIED = 16
@@ -40,14 +43,16 @@ def _about(question: RowQuestion, rows: Ints) -> RowQuestion:
 
 def _division(question: RowQuestion) -> list[Ints]:
     """The rows of each part, or no parts if one plan for all is best."""
-    if question.seconds < _PLANS_WORTH_A_DIVISION * question.planning_seconds:
+    seconds, planning = question.seconds, question.planning_seconds
+    if seconds < max(_PLANS_WORTH_KINDS * planning, _SECONDS_WORTH_A_DIVISION):
         return []
     seen = question.rows.codes != MISSING
     packed = np.ascontiguousarray(np.packbits(seen, axis=1))
     _, patterns = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)
     if not patterns.any():
         return []
-    return _two_kinds(question, seen) or _runs(question, patterns)
+    kinds = _two_kinds(question, seen)
+    return kinds if kinds or seconds < _PLANS_WORTH_RUNS * planning else _runs(question, patterns)
 
 
 def _two_kinds(question: RowQuestion, seen: Bools) -> list[Ints]:
@@ -97,7 +102,8 @@ def _runs(question: RowQuestion, patterns: Ints) -> list[Ints]:
     length = 1
     while 8 * length <= n_patterns and (seconds := total_seconds(4 * length, pattern)) < least:
         length, least = 4 * length, seconds
-    return _rows_by(patterns // length) if least < question.seconds else []
+    # One sample is a rough guide, so the saving must be clear.
+    return _rows_by(patterns // length) if 2 * least < question.seconds else []
 
 
 def _rows_by(keys: Ints) -> list[Ints]:

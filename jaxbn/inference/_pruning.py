@@ -40,9 +40,9 @@ class Pruned:
 
     def __init__(self, factors: Factors, rows: Rows, asked: Sequence[int]) -> None:
         self._rows = rows
-        self._ever_set = [False] * len(factors.sizes)
+        self._ever_set = np.zeros(len(factors.sizes), bool)
         if rows.intervened is not None:
-            self._ever_set = rows.intervened.any(axis=0).tolist()
+            self._ever_set = np.asarray(rows.intervened.any(axis=0))
             # Their tables are never read, so the state does not matter.
             always_set = np.flatnonzero(rows.intervened.all(axis=0)).tolist()
             factors = factors.with_states_set(dict.fromkeys(always_set, 0))
@@ -77,11 +77,6 @@ class Pruned:
     def table_cells(self) -> int:
         """The cells of the kept tables, before anything is cut."""
         return sum(self._factors.tables[variable].size for variable in self.kept)
-
-    @property
-    def n_seen(self) -> int:
-        """How many of the kept variables are seen in some row."""
-        return int(self._ever_seen[self.kept].sum())
 
     def row_tables(self) -> tuple[list[RowTable], Scope]:
         """For a `Contraction` on `graph`: the tables, and the variables asked."""

@@ -1,9 +1,9 @@
 """One question about many rows, answered exactly on the part of the network that they need.
 
 There are two engines. `Contraction` multiplies matrices in NumPy, and shares work between rows that
-agree in some columns. The compiled tree does every multiplication for every row, but is quicker
-where tables are tiny and rows all differ, runs on a GPU, and also finds completions and the
-posteriors of many variables. The choice between them goes by counts, and never by a clock.
+agree in some columns, so a CPU uses it for ln p(evidence) and for one variable's posterior. The
+compiled tree also runs on a GPU, works in logarithms, and finds completions and the posteriors of
+many variables. Every choice goes by counts, and never by a clock.
 """
 
 from __future__ import annotations
@@ -28,15 +28,17 @@ from jaxbn.inference._pruning import Pruned, Rows
 if TYPE_CHECKING:
     from jaxbn.kernels import Device
 
-# Rough costs in seconds, of which only the ratios matter.
+# Rough costs in seconds.
 _PLANNING_A_TABLE = 2e-4
 _PRUNING_A_VARIABLE = 1.5e-5
+_LAYING_OUT = 0.01  # a compiled tree's padded arrays
 _COMPILED_CELL = 2e-9  # for one row and one pass, on a CPU
 _GPU_CELL = 4e-8  # for one block and one pass: a step of 256 cells is a few launches
-_PATTERN_OF_A_ROW = 1e-7  # what `Contraction` spends at least on each cell of evidence
+_GPU_COMPILATION = 1.0
 
 _FEWEST_ROWS = 4
-"""The compiled tree takes as long for one row as for this many."""
+_PADDING_CELLS = 2000
+"""The compiled tree pads its rows to at least so many, and spends this much on an empty row."""
 
 
 class Ask(NamedTuple):
@@ -61,13 +63,25 @@ class RowQuestion:
         self._factors, self._n_rows = Factors.of(ask.network), len(rows.codes)
         self._passes = 1 if ask.completes or len(ask.variables) < 2 else 2
 
+    def _whole_tree_has_at_most(self, cells: float) -> bool:
+        sizes, scopes, tables = self._factors
+        cells = min(cells, MOST_CELLS // 4)
+        return sum(table.size for table in tables) <= cells and quick_cells(sizes, scopes) <= cells
+
     @functools.cached_property
     def is_small(self) -> bool:
         """Whether the whole network's tree, which is kept, answers sooner than a plan is made."""
-        sizes, scopes, tables = self._factors
         per_cell = _COMPILED_CELL * self._passes * max(self._n_rows, _FEWEST_ROWS)
-        most = min(_PLANNING_A_TABLE * len(sizes) / per_cell, MOST_CELLS // 8)
-        return sum(table.size for table in tables) <= most and quick_cells(sizes, scopes) <= most
+        return self._whole_tree_has_at_most(_PLANNING_A_TABLE * len(self._factors.sizes) / per_cell)
+
+    @property
+    def _takes_whole_tree(self) -> bool:
+        """It is planned and compiled only once, so a pruned one must at least halve its work."""
+        if self.is_small:
+            return True
+        return self._contraction is None and (
+            self._pruned.is_whole or self._whole_tree_has_at_most(2 * self._compiled_cells)
+        )
 
     @functools.cached_property
     def _pruned(self) -> Pruned:
@@ -80,45 +94,47 @@ class RowQuestion:
     @property
     def planning_seconds(self) -> float:
         """About how long it takes to make this question's plan."""
-        pruning = _PRUNING_A_VARIABLE * len(self._factors.sizes)
-        return pruning + _PLANNING_A_TABLE * len(self._pruned.kept)
+        seconds = _PRUNING_A_VARIABLE * len(self._factors.sizes)
+        seconds += _PLANNING_A_TABLE * len(self._pruned.kept)
+        return seconds if self._contraction else 2 * seconds + _LAYING_OUT
 
     @property
     def seconds(self) -> float:
         """About how long the answer then takes, or infinity if it is unlikely to fit."""
-        return self._compiled_seconds if self._contraction is None else self._contraction.seconds
+        return self._contraction.seconds if self._contraction else self._compiled_seconds
 
     @functools.cached_property
-    def _compiled_seconds(self) -> float:
+    def _compiled_cells(self) -> int:
         _, cells = elimination_order(*self._pruned.graph, good_enough=MOST_CELLS)
-        cells += self._pruned.table_cells
+        return cells + self._pruned.table_cells + _PADDING_CELLS
+
+    @property
+    def _compiled_seconds(self) -> float:
+        cells = self._compiled_cells
         if cells > MOST_CELLS:
             return math.inf
         # A seed's draws depend on how the rows are grouped, which must not depend on the device.
         if self.ask.completes or self._device.platform == "cpu":
             return _COMPILED_CELL * self._passes * cells * max(self._n_rows, _FEWEST_ROWS)
-        n_blocks = math.ceil(self._n_rows / min(1024, 2 * MOST_CELLS / max(cells, 1)))
+        n_blocks = math.ceil(self._n_rows / min(1024, 2 * MOST_CELLS // cells))
         return _GPU_CELL * self._passes * cells * n_blocks
 
     @functools.cached_property
     def _contraction(self) -> Contraction | None:
         """None where the compiled tree is the one to use."""
-        if self.ask.completes or len(self.ask.variables) > 1 or not self._pruned.kept:
+        pruned, named = self._pruned, self.ask.device
+        if self.ask.completes or len(self.ask.variables) > 1 or not pruned.kept:
             return None
-        pruned, rival = self._pruned, self._compiled_seconds
-        names_a_gpu = self.ask.device is not None and self.ask.device.platform != "cpu"
-        least = _PATTERN_OF_A_ROW * self._n_rows * pruned.n_seen
-        if rival < (math.inf if names_a_gpu else least):
+        if named is not None and named.platform != "cpu" and self._compiled_seconds < math.inf:
             return None
         try:
             contraction = Contraction(pruned.graph[0], *pruned.row_tables(), self._n_rows)
         except TooLargeError:
             return None
-        return contraction if least + contraction.seconds <= rival else None
-
-    @property
-    def _takes_whole_tree(self) -> bool:
-        return self.is_small or (self._pruned.is_whole and self._contraction is None)
+        spare = contraction.seconds - _GPU_COMPILATION
+        if spare > 0 and self._device.platform != "cpu" and self._compiled_seconds < spare:
+            return None
+        return contraction
 
     def _whole_tree(self) -> JunctionTree:
         return JunctionTree.of(self.ask.network, device=self._device)

@@ -24,16 +24,19 @@ def change(monkeypatch, module, **constants):
         monkeypatch.setattr(f"jaxbn.inference.{module}.{name}", value)
 
 
+def never_whole(monkeypatch):
+    monkeypatch.setattr(RowQuestion, "_whole_tree_has_at_most", lambda *_: False)
+
+
 @pytest.fixture(params=["matrices", "compiled", "as on a GPU", "in groups"])
 def each_way(request, monkeypatch):
     """Small networks take the ways that are meant for large ones."""
-    monkeypatch.setattr(RowQuestion, "is_small", False)
+    never_whole(monkeypatch)
     if request.param in ("compiled", "as on a GPU"):
         monkeypatch.setattr(RowQuestion, "_contraction", None)
-    else:
-        change(monkeypatch, "_row_question", _COMPILED_CELL=1.0)
     if request.param == "in groups":
-        change(monkeypatch, "_row_question", _PLANNING_A_TABLE=0, _PRUNING_A_VARIABLE=0)
+        monkeypatch.setattr(RowQuestion, "planning_seconds", 0)
+        change(monkeypatch, "_grouping", _SECONDS_WORTH_A_DIVISION=0)
     elif request.param == "as on a GPU":
 
         def on_a_gpu(plan, device):
@@ -95,7 +98,7 @@ def test_imputation_equals_enumeration(seed, fill):
 
 
 def test_draws_around_cut_columns_follow_the_posterior(monkeypatch):
-    monkeypatch.setattr(RowQuestion, "is_small", False)
+    never_whole(monkeypatch)
     network, _, _ = case(3)
     row = np.where([1, 0, 0, 1, 0, 0], sample(network, 1).codes[0], -1)
     drawn = impute(network, Dataset(network.domain, np.tile(row, (4000, 1))), fill="draw")
@@ -198,3 +201,11 @@ def test_many_patterns_share_a_plan_that_one_odd_row_does_not_spoil(dense):
     )
     question = RowQuestion(Ask(dense, range(3, 4), None), Rows(data.codes, None))
     assert sorted(len(rows) for rows, _ in _grouping.groups(question)) == [1, 200]
+
+
+def test_a_tree_beyond_the_compiled_limit_is_taken_if_matrix_products_are_quick():
+    rng = np.random.default_rng(0)
+    a, b, c = rng.random((3, 330, 330)) / 330
+    tables = [RowTable(s, t[..., None]) for s, t in [((0, 1), a), ((1, 2), b), ((2, 0), c)]]
+    [posterior], _ = Contraction((330,) * 3, tables, (0,)).posteriors()
+    np.testing.assert_allclose(posterior, normalised(np.diag(a @ b @ c)))

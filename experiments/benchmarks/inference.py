@@ -165,7 +165,7 @@ def reading_targets(folder):
 
 
 def check_targets():
-    logging.getLogger("jaxbn").setLevel(logging.WARNING)
+    logging.disable(logging.WARNING)  # the notices of which columns were read as numeric
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         met = [

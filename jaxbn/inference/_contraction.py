@@ -13,12 +13,25 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbn.core.internal import Floats, Ints, check_deadline
-from jaxbn.inference._contraction_tree import ContractionTree, Product, contraction_tree, product_ns
-from jaxbn.inference._elimination import Scope
+from jaxbn.inference._contraction_tree import (
+    ContractionTree,
+    Effort,
+    Product,
+    contraction_tree,
+    product_ns,
+)
+from jaxbn.inference._elimination import MOST_CELLS, Scope, too_dense
 
 LEAST_TOTAL = 1e-200
 """No cell exceeds 1 and float64 underflows near 1e-308, so above this total whatever underflowed
 was negligible. Less likely evidence is left to the compiled tree, which can work in logarithms."""
+
+_EFFORTS = [*(Effort(False, sweeps) for sweeps in (0, 8, 32, 96)), Effort(True, 192)]
+"""The next effort is made while the best tree so far would take longer than that effort."""
+_COUNTING_A_CELL = 3e-8
+"""The seconds that it takes to find a tree's patterns, for each cell of evidence."""
+_MOST_SECONDS_PER_ROW = 2e-9 * MOST_CELLS
+"""A tree beyond the compiled one's limit is taken if a row is no slower than at that limit."""
 
 _CELLS_HELD = 2**25
 """The factors that are held for all their patterns take at most 256 MiB together."""
@@ -51,19 +64,28 @@ class Contraction:
         self, sizes: tuple[int, ...], tables: Sequence[RowTable], asked: Scope, n_rows: int = 1
     ) -> None:
         self._tables, self._n_rows = tables, n_rows
-        # Rounding up lets a table's blocks of rows share one tree.
-        most = 1 << (n_rows - 1).bit_length()
-        patterns = tuple(min(table.versions.shape[-1], most) for table in tables)
-        self._tree = contraction_tree(sizes, tuple(t.scope for t in tables), asked, patterns, most)
-        self._pass = _Pass(self._tree, tables, n_rows)
-        self.seconds = self._pass.seconds
+        scopes, best, most_patterns = tuple(table.scope for table in tables), None, n_rows
+        counting = _COUNTING_A_CELL * n_rows * sum(table.keys is not None for table in tables)
+        for effort in _EFFORTS:
+            if best and best.seconds < effort.seconds(len(tables)) + counting:
+                break
+            # Rounding up lets a table's spans of rows share one tree.
+            most = 1 << (most_patterns - 1).bit_length()
+            patterns = tuple(min(table.versions.shape[-1], most) for table in tables)
+            tree = contraction_tree(sizes, scopes, asked, patterns, most, effort)
+            found = _Pass(tree, tables, n_rows)
+            most_patterns = found.most_patterns
+            if found.fits and not (best and best.seconds <= found.seconds):
+                best = found
+        if best is None:
+            raise too_dense(tree.cells)
+        self._pass, self.seconds = best, best.seconds
 
     def posteriors(self) -> tuple[Floats, Floats]:
         """[rows, joint states] the posteriors, and [rows] ln p(evidence).
 
         An impossible row has zeros and -inf. One that may have underflowed has NaN for its log.
         """
-        tree = self._tree
         joint, totals = self._pass.run()
         doubtful = np.flatnonzero((totals < LEAST_TOTAL).any(axis=0))
         totals[:, doubtful] = 1
@@ -76,7 +98,7 @@ class Contraction:
                 for scope, versions, keys in self._tables
             ]
             with np.errstate(over="ignore", invalid="ignore"):
-                _, counts = _Pass(tree, supports, len(doubtful)).run()
+                _, counts = _Pass(self._pass.tree, supports, len(doubtful)).run()
             logs[doubtful] = np.where((counts == 0).any(axis=0), -np.inf, np.nan)
             posteriors[doubtful] = 0
         return posteriors, logs
@@ -97,7 +119,7 @@ class _Pass:
     """A tree, with the patterns that its factors have among some rows."""
 
     def __init__(self, tree: ContractionTree, tables: Sequence[RowTable], n_rows: int) -> None:
-        self._tree, self._n_rows = tree, n_rows
+        self.tree, self._n_rows = tree, n_rows
         self._leaves: list[Floats] = []
         self._of_rows: dict[int, Ints] = {}  # each row's pattern, in the factors that vary
         for leaf, ((_, versions, keys), summed) in enumerate(zip(tables, tree.summed, strict=True)):
@@ -114,6 +136,9 @@ class _Pass:
         self.seconds = 0.0
         for product in tree.products:
             self._add(product)
+        self.most_patterns = max(self._counts)
+        is_quick = self.seconds <= _MOST_SECONDS_PER_ROW * n_rows
+        self.fits = tree.cells <= MOST_CELLS or (is_quick and max(self._cells) <= MOST_CELLS)
 
     def _add(self, product: Product) -> None:
         counts, cells, node = self._counts, self._cells, len(self._counts)
@@ -140,7 +165,7 @@ class _Pass:
 
     def run(self) -> tuple[Floats, Floats]:
         """[rows, joint states] the first root, and [roots, rows] the sum of each."""
-        tree, counts, cells = self._tree, self._counts, self._cells
+        tree, counts, cells = self.tree, self._counts, self._cells
         held = dict(enumerate(self._leaves))
         waiting: dict[int, list[int]] = {}  # a product that is not held, after those it waits for
         room, roots = _CELLS_HELD, set(tree.roots)
@@ -167,7 +192,7 @@ class _Pass:
         return by_row(first, joint), np.array(totals)
 
     def _product(self, node: int) -> Product:
-        return self._tree.products[node - len(self._leaves)]
+        return self.tree.products[node - len(self._leaves)]
 
     def _stage(self, stage: list[int], held: dict[int, Floats]) -> Floats:
         """The last of these products for all its patterns, from factors that are held."""

@@ -15,20 +15,23 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jaxbn.core.internal import check_deadline
-from jaxbn.inference._elimination import MOST_CELLS, Scope, check_size, elimination_order
+from jaxbn.inference._elimination import MOST_CELLS, Scope, elimination_order, too_dense
 
 _MOST_CELLS_TRIED = 2**30
-_MOST_NS_PER_ROW = 2 * MOST_CELLS
-"""Cliques are never multiplied out, so a tree beyond the compiled one's limit is taken too, if a
-row takes no longer than it does there at that limit."""
-_CELLS_WORTH_AN_ORDER = 100_000
-"""For each variable, over all rows. Fewer take less time than the search for a better order."""
-_NS_PER_ROTATION = 5000
-_SHARE_FOR_ROTATIONS = 0.15
-_MOST_SWEEPS = 200
-"""The annealing gets this share of the time that the tree would take, up to so many sweeps."""
-_FIRST_TEMPERATURE = 0.25
+"""Cliques are never multiplied out, so an order may have more cells than a compiled tree takes."""
+_FIRST_TEMPERATURE = 0.2
 """In the logarithm of the ratio by which a rotation raises the cost of its two products."""
+
+
+class Effort(NamedTuple):
+    """How hard to look for a tree: from the first order or the best of several, and how long."""
+
+    more_orders: bool
+    sweeps: int
+
+    def seconds(self, n_tables: int) -> float:
+        """About how long that takes."""
+        return n_tables * (5e-5 + 1e-3 * self.more_orders + 3e-6 * self.sweeps)
 
 
 class Product(NamedTuple):
@@ -54,12 +57,14 @@ class ContractionTree(NamedTuple):
         products: Each comes after the two factors that it multiplies.
         roots: The factors that are left. The first holds the variables asked, if there are any.
         asked_axes: Where they are among its axes.
+        cells: The cells of the cliques of the order that the tree was made from.
     """
 
     summed: list[Scope]
     products: list[Product]
     roots: list[int]
     asked_axes: Scope
+    cells: int
 
 
 def product_ns(left: int, right: int, out: int, terms: int, varying: tuple[bool, bool]) -> float:
@@ -77,21 +82,21 @@ def contraction_tree(
     asked: Scope,
     patterns: tuple[int, ...],
     n_rows: int,
+    effort: Effort,
 ) -> ContractionTree:
     """The tree for tables over these scopes, which have so many patterns each among `n_rows`.
 
     Raises:
-        TooLargeError: If the tables are too densely joined.
+        TooLargeError: If the tables are far too densely joined.
     """
-    good_enough = min(_CELLS_WORTH_AN_ORDER * len(sizes) // n_rows, MOST_CELLS)
+    good_enough = 0 if effort.more_orders else _MOST_CELLS_TRIED
     order, cells = elimination_order(sizes, (*scopes, asked), good_enough=good_enough)
     if cells > _MOST_CELLS_TRIED:
-        check_size(cells)
+        raise too_dense(cells)
     forest = _Forest(sizes, scopes, asked, order)
-    ns_per_row = forest.anneal(patterns, n_rows) / n_rows
-    if ns_per_row > _MOST_NS_PER_ROW or forest.largest() > MOST_CELLS:
-        check_size(cells)
-    return forest.laid_out(scopes, asked)
+    if effort.sweeps:
+        forest.anneal(patterns, n_rows, effort.sweeps)
+    return ContractionTree(*forest.laid_out(scopes, asked), cells)
 
 
 def _mask(scope: Sequence[int]) -> int:
@@ -184,8 +189,8 @@ class _Forest:
                 stack += self._children[node]
         return reversed(found)
 
-    def anneal(self, table_patterns: Sequence[int], n_rows: int) -> float:
-        """Rotate ((a, b), c) into ((a, c), b), keep the cheapest forest, and return its cost."""
+    def anneal(self, table_patterns: Sequence[int], n_rows: int, n_sweeps: int) -> None:
+        """Rotate ((a, b), c) into ((a, c), b), and keep the cheapest forest that a sweep leaves."""
         masks, children, cells = self._masks, self._children, self._cells
         patterns = [*table_patterns, *[1] * (len(masks) - len(table_patterns))]
 
@@ -199,13 +204,10 @@ class _Forest:
             patterns[node] = min(patterns[a] * patterns[b], n_rows)
             costs[node] = cost(masks[a], masks[b], masks[node], patterns[a], patterns[b])
         least, best = sum(costs.values()), (dict(children), list(masks))
-        rng, progress = random.Random(0), 0.0
-        sweeps_per_ns = _SHARE_FOR_ROTATIONS / (_NS_PER_ROTATION * max(1, len(children)))
-        # The budget shrinks with the cost, so a tree that has become cheap is soon left alone.
-        while (n_sweeps := min(least * sweeps_per_ns, _MOST_SWEEPS)) >= 1 and progress < 1:
+        rng = random.Random(0)
+        for sweep in range(n_sweeps):
             check_deadline()
-            progress += 1 / n_sweeps
-            temperature = _FIRST_TEMPERATURE * max(0.0, 1 - 1.2 * progress)
+            temperature = _FIRST_TEMPERATURE * max(0.0, 1 - 1.2 * (sweep + 1) / n_sweeps)
             for node in costs:
                 inner, c = children[node]
                 if inner not in children or (c in children and rng.random() < 0.5):
@@ -225,14 +227,11 @@ class _Forest:
             if (total := sum(costs.values())) < least:
                 least, best = total, (dict(children), list(masks))
         self._children, self._masks = best
-        return least
 
-    def largest(self) -> int:
-        """The most cells that a product has for one pattern."""
-        return max((self._cells[self._masks[node]] for node in self._children), default=1)
-
-    def laid_out(self, table_scopes: Sequence[Scope], asked: Scope) -> ContractionTree:
-        """The forest as products of arrays."""
+    def laid_out(
+        self, table_scopes: Sequence[Scope], asked: Scope
+    ) -> tuple[list[Scope], list[Product], list[int], Scope]:
+        """The forest as products of arrays: the first fields of a `ContractionTree`."""
         masks, cells, size_of = self._masks, self._cells, self._sizes.__getitem__
         tables = list(enumerate(table_scopes))
         summed = [tuple(i for i, v in enumerate(s) if not masks[t] >> v & 1) for t, s in tables]
@@ -261,6 +260,4 @@ class _Forest:
                 )
             )
         roots = [numbers[root] for root in self._roots]
-        return ContractionTree(
-            summed, products, roots, tuple(scopes[roots[0]].index(v) for v in asked)
-        )
+        return summed, products, roots, tuple(scopes[roots[0]].index(v) for v in asked)

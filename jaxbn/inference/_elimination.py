@@ -55,14 +55,13 @@ def quick_cells(sizes: Sequence[int], scopes: Sequence[Scope]) -> int:
     return elimination_order(sizes, scopes, good_enough=_HOPELESS_CELLS)[1]
 
 
-def check_size(cells: int) -> None:
-    """Refuse a tree that is beyond the limit of exact inference."""
-    if cells > MOST_CELLS:
-        size = f"{cells:,}" if cells < 10**15 else f"10^{math.log10(cells):.0f}"
-        raise TooLargeError(
-            f"the network is too dense for exact inference: its junction tree needs at least "
-            f"{size} cells, and the limit is {MOST_CELLS:,}"
-        )
+def too_dense(cells: int) -> TooLargeError:
+    """The error for a tree that is beyond the limit of exact inference."""
+    size = f"{cells:,}" if cells < 10**15 else f"10^{math.log10(cells):.0f}"
+    return TooLargeError(
+        f"the network is too dense for exact inference: its junction tree needs at least "
+        f"{size} cells, and the limit is {MOST_CELLS:,}"
+    )
 
 
 @functools.lru_cache(maxsize=64)  # a graph is ordered to size a job, and again to plan it

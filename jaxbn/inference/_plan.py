@@ -17,7 +17,7 @@ import numpy as np
 
 from jaxbn._deferred import kernels
 from jaxbn.core.internal import Ints, ranges
-from jaxbn.inference._elimination import Scope, check_size, elimination_order
+from jaxbn.inference._elimination import MOST_CELLS, Scope, elimination_order, too_dense
 
 _PARTNERS_TRIED = 6
 """The smallest factor is multiplied by the best of this many next smallest. A round figure."""
@@ -74,13 +74,15 @@ class EliminationPlan:
         scopes = [tuple(v for v in scope if sizes[v] > 1) for scope in scopes]
         good_enough = _CELLS_GOOD_FOR_ONE_ROW * len(sizes) if one_row else 0
         order, cells = elimination_order(sizes, scopes, good_enough=good_enough)
-        check_size(cells)
+        if cells > MOST_CELLS:
+            raise too_dense(cells)
         self.indicators = [Factor(n, 0, self.offsets[v], (v,)) for v, n in enumerate(sizes)]
         self.one = self._new_factor((), 0)
         self.tables = [self._new_factor(scope, 0) for scope in scopes]
         self._root = self._eliminate(order)
         self.n_terms = sum(product.n_terms for product in self._products)
-        check_size(self.n_terms)
+        if self.n_terms > MOST_CELLS:
+            raise too_dense(self.n_terms)
         self.n_slots = kernels.padded_size(max(self._n_slots, 16 * self.n_states))
 
     def _cells(self, scope: Iterable[int]) -> int:

@@ -4,6 +4,7 @@ The table is taken a block of rows at a time. Each member of a mixture answers f
 the answers are averaged by each member's probability given each row.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, Literal, overload
 
@@ -197,10 +198,12 @@ def _cases(data: Any, domain: Domain, unknown: _Unknown, progress: bool | None) 
 
 
 def _spans(n_rows: int, label: str, progress: bool | None) -> Iterator[slice]:
+    # Spans of equal length can share a plan.
+    length = math.ceil(n_rows / math.ceil(n_rows / _ROWS_AT_ONCE)) if n_rows else 1
     with progress_bar(label, unit="rows", total=n_rows, show=progress) as bar:
-        for start in range(0, n_rows, _ROWS_AT_ONCE):
-            yield slice(start, start + _ROWS_AT_ONCE)
-            bar.update(min(_ROWS_AT_ONCE, n_rows - start))
+        for start in range(0, n_rows, length):
+            yield slice(start, start + length)
+            bar.update(min(length, n_rows - start))
 
 
 class _Average:

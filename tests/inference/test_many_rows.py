@@ -10,7 +10,7 @@ import pytest
 from jaxbn.core import Dataset, Domain, Network, TooLargeError
 from jaxbn.inference import _grouping, impute, log_likelihood, predict, query, sample
 from jaxbn.inference._contraction import Contraction, RowTable
-from jaxbn.inference._contraction_tree import contraction_tree
+from jaxbn.inference._contraction_tree import Effort
 from jaxbn.inference._layout import Layout
 from jaxbn.inference._pruning import Rows
 from jaxbn.inference._row_question import Ask, RowQuestion
@@ -110,8 +110,7 @@ def test_draws_around_cut_columns_follow_the_posterior(monkeypatch):
 def test_a_contraction_equals_einsum_however_it_is_rotated_and_blocked(seed, room, monkeypatch):
     change(monkeypatch, "_contraction", _CELLS_HELD=room, _CELLS_IN_A_BLOCK=64)
     change(monkeypatch, "_contraction", _FEWEST_IN_A_BLOCK=1 + seed % 3)
-    change(monkeypatch, "_contraction_tree", _NS_PER_ROTATION=1e-3, _MOST_SWEEPS=10)
-    contraction_tree.cache_clear()
+    change(monkeypatch, "_contraction", _EFFORTS=[Effort(False, seed)])
     rng, n_rows = np.random.default_rng(seed), 30
     sizes = tuple(rng.integers(2, 4, 8).tolist())
     scopes = [tuple(rng.permutation(8)[: rng.integers(4)].tolist()) for _ in range(8)]

@@ -12,11 +12,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from jaxbn.core import InputError
-from jaxbn.core.internal import Bools, Floats, label
-from jaxbn.io._tables._labels import as_number, clean, plain_numbers
+from jaxbn.core.internal import Bools, Floats, Ints, label
+from jaxbn.io._tables._labels import are_numbers, as_number, clean
 from jaxbn.io._tables._options import TableOptions, option
 from jaxbn.io._tables._raw import RawTable
 
+_VALUES_SAMPLED = 10_000
 _SPACES = " '’\u00a0\u202f"
 
 
@@ -96,20 +97,35 @@ class Cells:
         if self.kind != "U":
             return np.full(len(self.raw.values), self.kind != "b")
         point, comma = (pattern.fullmatch for pattern in _NUMBER_PATTERNS.values())
-        return np.array([bool(point(text) or comma(text)) for text in self.labels], bool)
+        reads = np.zeros(len(self.labels), bool)
+        reads[self._plain] = not self.raw.verbatim  # whose labels keep their padding
+        for i in np.flatnonzero(~reads).tolist():
+            reads[i] = bool(point(self.labels[i]) or comma(self.labels[i]))
+        return reads
+
+    @functools.cached_property
+    def _sample(self) -> Ints:
+        return np.flatnonzero(self.is_seen)[:_VALUES_SAMPLED]
+
+    @functools.cached_property
+    def _plain(self) -> Ints:
+        """The positions in the sample of finite numbers, or of text that `as_number` reads."""
+        if self.kind != "U":
+            is_finite = np.isfinite(np.asarray(self.raw.values)[self._sample])
+            return np.extract(is_finite & (self.kind != "b"), self._sample)
+        values = self.raw.values
+        texts = [values[i].strip() for i in self._sample.tolist()]
+        return self._sample[are_numbers(texts)]
 
     @functools.cached_property
     def holds_decimals(self) -> bool:
         """Whether most of the first values seen are plain numbers, and not all of those whole."""
-        sample = np.flatnonzero(self.is_seen)[:10_000]
-        if self.kind in "iuf":
-            values = np.asarray(self.raw.values)[sample]
-            finite = values[np.isfinite(values)]
-            return len(finite) > 0.8 * len(sample) and bool((finite != np.floor(finite)).any())
-        plain = plain_numbers(str(self.raw.values[i]).strip() for i in sample.tolist())
-        return len(plain) > 0.8 * len(sample) and not all(
-            number is None or number.is_integer() for number in map(as_number, plain)
-        )
+        if len(self._plain) <= 0.8 * len(self._sample):
+            return False
+        if self.kind != "U":
+            return bool((np.asarray(self.raw.values)[self._plain] % 1).any())
+        numbers = (as_number(self.raw.values[i].strip()) for i in self._plain)
+        return any(number and not number.is_integer() for number in numbers)
 
     def numbers(self, purpose: str, wanted: Bools | None = None) -> Floats:
         """The seen values, or the `wanted` ones, as numbers; NaN for the rest."""

@@ -6,6 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
+from jaxbn.core.internal import Bools
 from jaxbn.io._tables._intervals import written_interval
 
 MISSING_STATE = "missing"
@@ -29,9 +32,9 @@ def as_number(text: str) -> float | None:
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
-def plain_numbers(texts: Iterable[str]) -> list[str]:
-    """The texts that `as_number` reads."""
-    return list(filter(_NUMBER.fullmatch, texts))
+def are_numbers(texts: Iterable[str]) -> Bools:
+    """Which texts `as_number` reads."""
+    return np.fromiter(map(bool, map(_NUMBER.fullmatch, texts)), bool)
 
 
 def without_point_zero(text: str) -> str:

@@ -36,6 +36,7 @@ class Pruned:
         asked: Those of the variables asked that are not cut.
         kept: The variables whose tables hold one that is not cut, with `asked` first.
         is_whole: Whether no variable was dropped or cut.
+        n_with_holes: How many variables some rows hold and others lack.
     """
 
     def __init__(self, factors: Factors, rows: Rows, asked: Sequence[int]) -> None:
@@ -49,6 +50,7 @@ class Pruned:
         self._factors, scopes = factors, factors.scopes
         self._ever_seen = rows.codes.max(axis=0) != MISSING
         is_cut = (rows.codes.min(axis=0) != MISSING) | (np.array(factors.sizes) == 1)
+        self.n_with_holes = int((self._ever_seen & ~is_cut).sum())
         self._cut = cut = set(np.flatnonzero(is_cut).tolist())
         needed = sorted(factors.ancestral([*asked, *np.flatnonzero(self._ever_seen).tolist()]))
         self.asked = [variable for variable in asked if variable not in cut]

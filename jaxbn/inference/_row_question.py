@@ -1,7 +1,7 @@
 """One question about many rows, answered exactly on the part of the network that they need.
 
 There are two engines. `Contraction` multiplies matrices in NumPy, and shares work between rows that
-agree in some columns, so a CPU uses it for ln p(evidence) and for one variable's posterior. The
+agree in some columns, so a CPU prefers it for ln p(evidence) and for one variable's posterior. The
 compiled tree also runs on a GPU, works in logarithms, and finds completions and the posteriors of
 many variables. Every choice goes by counts, and never by a clock.
 """
@@ -36,6 +36,8 @@ _COMPILED_CELL = 2e-9  # for one row and one pass, on a CPU
 _GPU_CELL = 4e-8  # for one block and one pass: a step of 256 cells is a few launches
 _GPU_COMPILATION = 1.0
 
+_SMALL_CLIQUE = 4000
+"""Up to this many cells for each variable, one compiled pass is as quick as matrix products."""
 _FEWEST_ROWS = 4
 _PADDING_CELLS = 2000
 """The compiled tree pads its rows to at least so many, and spends this much on an empty row."""
@@ -62,6 +64,7 @@ class RowQuestion:
         self.ask, self.rows = ask, rows
         self._factors, self._n_rows = Factors.of(ask.network), len(rows.codes)
         self._passes = 1 if ask.completes or len(ask.variables) < 2 else 2
+        self._cell_seconds = _COMPILED_CELL * self._passes * max(self._n_rows, _FEWEST_ROWS)
 
     def _whole_tree_has_at_most(self, cells: float) -> bool:
         sizes, scopes, tables = self._factors
@@ -71,8 +74,8 @@ class RowQuestion:
     @functools.cached_property
     def is_small(self) -> bool:
         """Whether the whole network's tree, which is kept, answers sooner than a plan is made."""
-        per_cell = _COMPILED_CELL * self._passes * max(self._n_rows, _FEWEST_ROWS)
-        return self._whole_tree_has_at_most(_PLANNING_A_TABLE * len(self._factors.sizes) / per_cell)
+        planning = _PLANNING_A_TABLE * len(self._factors.sizes)
+        return self._whole_tree_has_at_most(planning / self._cell_seconds)
 
     @property
     def _takes_whole_tree(self) -> bool:
@@ -115,7 +118,7 @@ class RowQuestion:
             return math.inf
         # A seed's draws depend on how the rows are grouped, which must not depend on the device.
         if self.ask.completes or self._device.platform == "cpu":
-            return _COMPILED_CELL * self._passes * cells * max(self._n_rows, _FEWEST_ROWS)
+            return self._cell_seconds * cells
         n_blocks = math.ceil(self._n_rows / min(1024, 2 * MOST_CELLS // cells))
         return _GPU_CELL * self._passes * cells * n_blocks
 
@@ -127,9 +130,17 @@ class RowQuestion:
             return None
         if named is not None and named.platform != "cpu" and self._compiled_seconds < math.inf:
             return None
+        # Rows with holes all over share little, and small cliques make no large matrices.
+        n_variables = len(self._factors.sizes)
+        shares_little = 2 * pruned.n_with_holes > n_variables
+        one_pass = shares_little and not self.ask.variables
+        if one_pass and self._whole_tree_has_at_most(_SMALL_CLIQUE * n_variables):
+            return None
         try:
             contraction = Contraction(pruned.graph[0], *pruned.row_tables(), self._n_rows)
         except TooLargeError:
+            return None
+        if shares_little and self._whole_tree_has_at_most(contraction.seconds / self._cell_seconds):
             return None
         spare = contraction.seconds - _GPU_COMPILATION
         if spare > 0 and self._device.platform != "cpu" and self._compiled_seconds < spare:

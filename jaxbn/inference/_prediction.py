@@ -23,8 +23,9 @@ from jaxbn.io.internal import as_dataset
 _Unknown = Literal["error", "missing"]
 FILLS = ("most-probable", "marginal", "draw")
 
-_ROWS_AT_ONCE = 8192
-"""A round figure that bounds the memory of the posteriors, and keeps the progress bar moving."""
+_ROWS_AT_ONCE = 2**14
+"""Rows that are taken together share work. This bounds their memory and keeps the progress bar
+moving. Imputation holds every variable's posterior, so it takes half as many."""
 
 
 def predict(
@@ -75,7 +76,7 @@ def predict(
     was_set = cases.intervened
     rows = _rows.Rows(codes, None if was_set is None else np.insert(was_set, position, 0, axis=1))
     posteriors, logs = np.empty((len(cases), domain.sizes[position])), np.empty(len(cases))
-    for span in _spans(len(cases), "predicting", progress):
+    for span in _spans(len(cases), "predicting", progress, _ROWS_AT_ONCE):
         average = _Average()
         for member, weight in zip(mixture.networks, mixture.weights, strict=True):
             average.add(weight, *_rows.target_posteriors(member, rows.take(span), position, chosen))
@@ -123,7 +124,7 @@ def log_likelihood(  # type: ignore[misc]
     mixture, chosen = as_mixture(network), Method(method, draws, seed, device)
     cases = _cases(data, mixture.domain, unknown, progress)
     logs = np.full(len(cases), -np.inf)
-    for span in _spans(len(cases), "scoring", progress):
+    for span in _spans(len(cases), "scoring", progress, _ROWS_AT_ONCE):
         if isinstance(cases, MixedDataset):
             logs[span] = _mixed.log_likelihoods(mixture, cases.take(span), chosen)
             continue
@@ -178,7 +179,7 @@ def impute(
     codes, probabilities = cases.codes.copy(), np.ones(cases.codes.shape)
     logs = np.zeros(len(cases))
     incomplete = np.flatnonzero((codes == MISSING).any(axis=1))
-    for span in _spans(len(incomplete), "imputing", progress):
+    for span in _spans(len(incomplete), "imputing", progress, _ROWS_AT_ONCE // 2):
         these = incomplete[span]
         rows = _rows.Rows(cases.codes, cases.intervened).take(these)
         codes[these], probabilities[these], logs[these] = _filled(mixture, rows, fill, chosen)
@@ -197,9 +198,9 @@ def _cases(data: Any, domain: Domain, unknown: _Unknown, progress: bool | None) 
         return as_dataset(data, domain, unknown=unknown, allow_absent=True)
 
 
-def _spans(n_rows: int, label: str, progress: bool | None) -> Iterator[slice]:
+def _spans(n_rows: int, label: str, progress: bool | None, most: int) -> Iterator[slice]:
     # Spans of equal length can share a plan.
-    length = math.ceil(n_rows / math.ceil(n_rows / _ROWS_AT_ONCE)) if n_rows else 1
+    length = math.ceil(n_rows / math.ceil(n_rows / most)) if n_rows else 1
     with progress_bar(label, unit="rows", total=n_rows, show=progress) as bar:
         for start in range(0, n_rows, length):
             yield slice(start, start + length)

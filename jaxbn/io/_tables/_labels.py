@@ -6,6 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
+from jaxbn.core.internal import Bools
 from jaxbn.io._tables._intervals import written_interval
 
 MISSING_STATE = "missing"
@@ -27,6 +30,11 @@ def clean(text: str) -> str:
 def as_number(text: str) -> float | None:
     """The value of a plain number, written with a decimal point or comma."""
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def are_numbers(texts: Iterable[str]) -> Bools:
+    """Which texts `as_number` reads."""
+    return np.fromiter(map(bool, map(_NUMBER.fullmatch, texts)), bool)
 
 
 def without_point_zero(text: str) -> str:

@@ -50,7 +50,7 @@ def add_method_flags(parser: argparse.ArgumentParser, default_draws: str) -> Non
     flag("--method", choices=METHODS, help=methods)
     flag("--draws", type=int, metavar="N", help=f"Draws for weighting. Default: {default_draws}.")
     flag("--seed", type=int, metavar="N", help="The seed of any random draws. Default: 0.")
-    flag("--device", choices=["cpu", "gpu"], help="Where to compute. Default: JAX's choice.")
+    flag("--device", choices=["cpu", "gpu"], help="Where to compute. Default: by the table's size.")
 
 
 def method_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from jaxbn.continuous._linear import LinearFamilies
 from jaxbn.continuous._logistic import LogisticFamilies
 from jaxbn.continuous._posterior import Block, Evidence, Sampling, posteriors
 from jaxbn.continuous._priors import NumericScore
-from jaxbn.continuous._scorer import MixedScorer
+from jaxbn.continuous._scorer import MixedScorer, describe_parts
 from jaxbn.continuous._table import (
     LARGEST_VALUE,
     as_values,

@@ -50,7 +50,7 @@ def predict(
         method: "exact", "weighting" or "auto", as for `query`.
         draws: How many draws likelihood weighting makes for each row.
         seed: Its seed.
-        device: "cpu" or "gpu". Default: JAX's.
+        device: "cpu" or "gpu". Default: a GPU for a very large table, and otherwise the CPU.
         progress: Whether long work shows a bar. Default: in a terminal or a notebook.
 
     Returns:

@@ -61,7 +61,7 @@ def query(
             "auto", which is exact unless that would not fit in memory, and then says so.
         draws: How many draws likelihood weighting makes.
         seed: Its seed.
-        device: "cpu" or "gpu". Default: JAX's.
+        device: "cpu" or "gpu". Default: the CPU.
 
     Returns:
         A `Posterior`, or for a numeric variable a `jaxbn.continuous.NumericPosterior`.

@@ -92,7 +92,7 @@ class RowQuestion:
 
     @functools.cached_property
     def _device(self) -> Device:
-        return kernels.choose_device() if self.ask.device is None else self.ask.device
+        return self.ask.device or kernels.choose_device(cells=self.rows.codes.size)
 
     @property
     def planning_seconds(self) -> float:

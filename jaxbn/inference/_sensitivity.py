@@ -128,7 +128,7 @@ def parameter_sensitivity(
             and a deviation in its logarithm. A coefficient moves a typical case's mean by this many
             residual deviations, or its log odds by this much.
         draws, seed: As in `query`, for a mixed network that has no exact answer.
-        device: "cpu" or "gpu". Default: JAX's.
+        device: "cpu" or "gpu". Default: the CPU.
 
     Raises:
         TooLargeError: If a discrete network is too dense for an exact answer.

@@ -43,6 +43,7 @@ from jaxbn.kernels._runtime import (
     fetch,
     float64,
     free_bytes,
+    host,
     n_cores,
     overlapped,
     padded_size,

@@ -9,6 +9,7 @@ structures are summed too, so that any process can fit them.
 from __future__ import annotations
 
 import functools
+import math
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -48,7 +49,7 @@ def learn_distributed(data: TableLike | Sequence[PathLike], **options: Any) -> L
         >>> learn_distributed({"a": [0, 0, 1, 1] * 5, "b": [0, 0, 1, 1] * 5}).pdag.edges
         (('a', 'b'),)
     """
-    peers = kernels.Peers(kernels.choose_device(options.get("device")))
+    peers = kernels.Peers(kernels.choose_device(options.get("device"), cells=math.inf))
     recipe = peers.all_succeed(lambda: _recipe(options))
     parts = peers.all_succeed(lambda: [recipe.read(each) for each in _sources(data)])
     started = time.perf_counter()

@@ -24,6 +24,7 @@ import numpy as np
 
 from jaxbn._deferred import kernels
 from jaxbn.continuous import MixedDataset
+from jaxbn.continuous.internal import describe_parts
 from jaxbn.core import Constraints, Dag, Dataset, Network
 from jaxbn.core.internal import (
     Floats,
@@ -207,7 +208,7 @@ def _by_structural_em(recipe: Recipe, table: Dataset, started: float) -> LearnRe
         found,
         data=table,
         score_kind=kind if candidates.trace else f"completed-{recipe.score.kind}",
-        device=kernels.describe_device(kernels.choose_device(recipe.device)),
+        device=candidates.device,
         approximate=candidates.approximate or recipe.score._has_estimated(table.domain, found.dag),
         _recipe=recipe,
         _starts=candidates.networks,
@@ -217,11 +218,12 @@ def _by_structural_em(recipe: Recipe, table: Dataset, started: float) -> LearnRe
 
 def _by_mixed_structural_em(recipe: Recipe, table: MixedDataset, started: float) -> LearnResult:
     found, fits = mixed_structural_em(recipe, table, started)
+    device = kernels.describe_device(kernels.choose_device(recipe.device))
     return LearnResult._of(
         found,
         data=table,
         score_kind=observed_kind(recipe.score, table),
-        device=kernels.describe_device(kernels.choose_device(recipe.device)),
+        device=describe_parts({"discrete and all-numeric families": device}),
         approximate=fits[found.dag].completed.approximate,
         _recipe=recipe,
         _fits={dag: fit.network for dag, fit in fits.items()},

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxbn.continuous import MixedNetwork
 from jaxbn.core import Dataset, InputError, Network
+from jaxbn.learning._counts import normalised
 from jaxbn.scores import Auto, Score
 from jaxbn.scores.internal import families_of, family_counts
 
@@ -57,7 +58,7 @@ def prior_tables(score: Score, network: Network, table: Dataset) -> tuple[PriorT
     verdicts = []
     for family, (weight, ess), joint in zip(families, beliefs, joints or (), strict=True):
         name, cases = family.child, family.counts.sum(axis=-1)
-        gaps = np.abs(network.tables[name] - joint / joint.sum(axis=-1, keepdims=True))
+        gaps = np.abs(network.tables[name] - normalised(joint))
         change = float(np.sum(cases * gaps.sum(axis=-1) / 2) / (cases.sum() or 1))
         same = {*family.parents} == {*score.prior.dag.parents(name)} & {*table.variables}
         kept = same and weight > 0.5 and change < _SMALL_CHANGE

@@ -33,7 +33,7 @@ from jaxbn.inference import sample
 from jaxbn.inference.internal import JunctionTree, SetMarginals
 
 if TYPE_CHECKING:
-    from jaxbn.kernels import Batch, EncodedRows, PriorProbabilities, PriorSample
+    from jaxbn.kernels import Batch, Device, EncodedRows, PriorProbabilities, PriorSample
 
 SMALLEST_PROBABILITY = 1e-270  # a possible cell's exponent must not underflow to 0
 
@@ -173,25 +173,28 @@ class PriorJoint:
         return self.sampled(rows) if self.is_too_dense else self._remembered
 
     def _remembered(self, batch: Batch, _: Ints, states: Ints) -> Floats:
-        """`extended`, on the host. A joint state serves every family and table that has it."""
+        """`extended`, on the host. A joint state serves every family and table that has it.
+
+        A search asks for a few states at a time, which is a chain of small steps and not wide work.
+        """
         n_columns = batch.rows.n_state_columns
         if len(self._extended) * n_columns > _MOST_REMEMBERED:
             self._extended = {}
         known, states = self._extended, np.ascontiguousarray(states)
         keys: list[bytes] = states.view(f"V{states.itemsize * states.shape[1]}").ravel().tolist()
         if new := {key: i for i, key in enumerate(keys) if key not in known}:
-            found = kernels.fetch(self.extended(batch.rows, states[[*new.values()]]))
+            found = kernels.fetch(self.extended(kernels.host(), n_columns, states[[*new.values()]]))
             known.update(zip(new, found[: len(new)].copy(), strict=True))
         return np.array([known[key] for key in keys]).reshape(len(keys), n_columns)
 
-    def extended(self, rows: EncodedRows, states: Ints) -> jax.Array:
+    def extended(self, device: Device, n_columns: int, states: Ints) -> jax.Array:
         """[padded rows, state columns] p(a row's states, a variable's state), on the device.
 
         `states` is [rows, variables], with -1 for a variable that is free.
         """
-        tree = JunctionTree.of(self._network, device=rows.device)
+        tree = JunctionTree.of(self._network, device=device)
         posteriors, logs = tree.device_marginals(self._evidence(states))
-        sizes, n_columns = self._domain.sizes, rows.n_state_columns
+        sizes = self._domain.sizes
         columns = np.pad(self._columns, (0, n_columns - len(self._columns)), constant_values=-1)
         of_row, of_column = np.zeros(len(logs)), np.ones(n_columns)
         if self._mix:

@@ -65,7 +65,7 @@ def run(
         executor: Run on this `concurrent.futures` executor or Dask client, which is left running.
         workers: Run in this many new processes.
         scheduler: Run on the Dask cluster whose scheduler has this address.
-        device: Where each worker computes, as for `learn`. Default: JAX's choice.
+        device: Where each worker computes, as for `learn`.
         retry_failed: Make the folder's failed runs again.
         restart: Discard the folder's results, and begin afresh.
         total_time_limit: Seconds after which the runs that have finished are returned, as they

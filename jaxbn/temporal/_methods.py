@@ -34,7 +34,7 @@ class Method(Options):
         method: "exact", or "particles" for an estimate. Default: exact where that is possible.
         draws: How many particles each subject has.
         seed: The seed of the particles.
-        device: Where exact inference runs: "cpu" or "gpu". Default: a GPU if JAX sees one.
+        device: Where exact inference runs: "cpu" or "gpu". Default: the CPU.
         progress: Whether long work shows a bar. Default: in a terminal or a notebook.
     """
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxbn._deferred import kernels
-from jaxbn.continuous.internal import numeric_in
+from jaxbn.continuous.internal import describe_parts, numeric_in
 from jaxbn.core import Constraints, Dag, Dataset, Domain, InputError, Network, Pdag
 from jaxbn.core.internal import (
     ArcList,
@@ -153,6 +153,7 @@ def fixed_result(recipe: FixedRecipe, table: Dataset) -> LearnResult:
     dag, start = recipe.dag_on(table), start_for(recipe.structure, table)
     with progress_bar("choosing N'", show=recipe.progress):
         score = with_chosen_ess(dag, table, recipe.score, given=start, seed=recipe.seed)
+    device = kernels.describe_device(kernels.choose_device(recipe.device))
     return LearnResult(
         top=(ScoredDag(dag, math.nan, 1.0),),
         trace=(),
@@ -160,7 +161,9 @@ def fixed_result(recipe: FixedRecipe, table: Dataset) -> LearnResult:
         seconds=time.perf_counter() - began,
         data=table,
         score_kind=kind_on(score, table) if table.is_complete else observed_kind(score, table),
-        device=kernels.describe_device(kernels.choose_device(recipe.device)),
+        device=describe_parts({"discrete families": device})
+        if numeric_in(table.domain)
+        else device,
         _pdag=Pdag(dag.variables, dag.arcs, ()),
         _recipe=dataclasses.replace(recipe, score=score),
         _starts={} if start is None else {dag: start},

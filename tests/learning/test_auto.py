@@ -148,3 +148,10 @@ def test_the_data_decide_how_far_an_experts_arcs_are_believed():
     assert len(wrong.dag.arcs) < len(stubborn.dag.arcs)
     for score in (wrong.score, bn.scores.Auto(prior=child)):
         assert bn.ScoreCache(noise, score).log_score(wrong.dag) == pytest.approx(wrong.log_score)
+
+
+def test_parents_that_the_prior_calls_impossible_still_get_a_verdict():
+    # In asia, "either" is never "no" where "lung" is "yes".
+    arcs = [("lung", "xray"), ("either", "xray")]
+    result = bn.learn(bn.sample(ASIA, 100), score="auto", prior=ASIA, require=arcs, search="tabu")
+    assert all(0 <= each.change <= 1 for each in result.prior_tables())

@@ -55,7 +55,8 @@ def run(args: argparse.Namespace) -> Report:
     score = with_chosen_ess(dag, table, score, **for_em)
     score = score._for_table(table)._for_variables(len(table.variables))
     if table.is_complete:
-        log_score = score.scorer(table, engine=Engine(device=args.device)).log_score(dag)
+        scorer = score.scorer(table, engine=Engine(device=args.device))
+        log_score, device = scorer.log_score(dag), scorer.device
         kind, approximate = kind_on(score, table), score._has_estimated(table.domain, dag)
     else:
         kind = observed_kind(score, table)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxbn._deferred import kernels
 from jaxbn.core import Dag, Dataset, Domain, Network, Pdag, cpdag
 from jaxbn.core.internal import Floats, notify
 from jaxbn.learning._counts import network_from_counts
@@ -48,6 +49,7 @@ class Candidates:
         rows: The table's `informative_rows`.
         best: The best fit so far. It is set by the first `add`.
         approximate: Whether any fit had to sample, because its structure was too dense.
+        device: Where the searches' families were scored.
     """
 
     best: Assessment
@@ -57,7 +59,8 @@ class Candidates:
         self.deadline = started + (recipe.time_limit or math.inf)
         self.variables, self.rows = table.variables, informative_rows(table)
         self.trace: list[TracePoint] = []
-        self.approximate = False
+        self.approximate = self.sampled_prior = False
+        self.device = kernels.describe_device(kernels.choose_device(recipe.device))
         self._has_hidden = bool(unobserved_variables(self.rows))
         self._found: dict[Hashable, _Candidate] = {}
 
@@ -148,6 +151,7 @@ class Candidates:
             top=tuple(ScoredDag(dag, each.log_score, weight) for dag, each, weight in top),
             trace=tuple(self.trace),
             stop_reason=reason,
+            sampled_prior=self.sampled_prior,
             seconds=time.perf_counter() - self._started,
             _pdag=kept[0].pdag or directions.pdag(next(iter(self.networks))),
         )

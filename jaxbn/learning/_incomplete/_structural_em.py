@@ -237,7 +237,9 @@ class _Proposer:
         else:
             drawn = model.expect.complete(model.fit.tables, self._copies, self._rng)
         drawn = drawn.select(self._candidates.variables)
-        return drawn, self._recipe.scorer(drawn)
+        scorer = self._recipe.scorer(drawn)
+        self._candidates.device = scorer.device
+        return drawn, scorer
 
     def _search(self, scorer: Scorer, search: Search, start: Any, top: int) -> SearchResult:
         recipe, limit = self._recipe, None
@@ -247,7 +249,9 @@ class _Proposer:
                 limit = min(limit, recipe.time_limit * _SHARE_OF_TIME)
         seed = self._new_seed()
         inner = dataclasses.replace(recipe, search=search, top=top, seed=seed, time_limit=limit)
-        return inner.starting_from(start).run(scorer)
+        found = inner.starting_from(start).run(scorer)
+        self._candidates.sampled_prior |= found.sampled_prior
+        return found
 
     def _propose_runners_up(self) -> None:
         best = self._candidates.best

@@ -83,7 +83,7 @@ class FitOptions(Options):
             case. Default: missing at random.
         time_limit: Seconds after which the steps end with the fit so far, as they do on Ctrl-C.
         seed: The seed of all random choices.
-        device: Where to compute: "cpu" or "gpu". Default: a GPU if JAX sees one.
+        device: Where to compute: "cpu" or "gpu". Default: the CPU.
         progress: Whether long runs show a bar. Default: in a terminal or a notebook.
     """
 

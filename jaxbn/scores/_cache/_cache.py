@@ -56,8 +56,8 @@ class ScoreCache(Scorer):
             again if they are asked for.
         row_budget: Bytes that the encoded rows may take on a device. Beyond it they are streamed in
             blocks, with the same scores. Default: half of a GPU's memory, or 2 GiB on a CPU.
-        device: "cpu", "gpu", or "all" to shard the rows over every local device. Default: JAX's
-            default device.
+        device: "cpu", "gpu", or "all" to shard the rows over every local device. Default: a GPU
+            for a very large table, and otherwise the CPU.
 
     Example:
         >>> import jaxbn as bn
@@ -354,7 +354,9 @@ class ScoreCache(Scorer):
             max(1, size),
             is_equivalent=score._sums_by_set,
             replicate=self._variant.replicate,
-            prior=None if joint is None else functools.partial(joint.extended, rows),
+            prior=None
+            if joint is None
+            else functools.partial(joint.extended, rows.device, rows.n_state_columns),
         )
         return filled if filled.is_suitable and filled.nbytes <= store.budget else None
 

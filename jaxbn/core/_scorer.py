@@ -146,8 +146,8 @@ class Scorer(abc.ABC):
         """Whether `_family_scores` takes so little time that a search can try this family."""
         return True
 
-    def _is_approximate(self, parents: Sequence[int]) -> bool:
-        """Whether the score that was given for this structure is only an estimate."""
+    def _is_approximate(self, parents: Sequence[int], *, singly: bool) -> bool:
+        """Whether a structure's score was an estimate, from `_family_scores` or `extensions`."""
         return False
 
     def _without_prior_tables(self) -> "Scorer | None":

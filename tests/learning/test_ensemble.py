@@ -61,7 +61,7 @@ def test_ctrl_c_keeps_the_first_network(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_ensemble, "drive_together", interrupt)
+    monkeypatch.setattr(_ensemble, "search_together", interrupt)
     found = bn.learn(DATA, ensemble=3, **QUICK)
     assert (len(found.top), found.stop_reason) == (1, "interrupted")
 

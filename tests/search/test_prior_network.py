@@ -132,6 +132,12 @@ def test_a_time_limit_leaves_an_exact_score(costly, limit):
     assert found.log_score == pytest.approx(slow_score(found.dag), abs=1e-6)
 
 
+def test_a_search_that_reads_a_dense_priors_extensions_is_labelled(costly, monkeypatch):
+    monkeypatch.setattr(_prior_network, "_MOST_TREE_CELLS", 0)
+    assert bn.learn(TABLE, score=bde(), search="exact", max_parents=1).approximate
+    assert not bn.learn(TABLE, score=bde(), search="branching").approximate
+
+
 def test_a_prior_too_dense_for_inference_is_sampled_and_labelled(too_dense, caplog, cli, tmp_path):
     found = bn.learn(TABLE, score=bde())
     assert found.approximate

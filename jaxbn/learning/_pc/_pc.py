@@ -120,6 +120,7 @@ def steps_with_tests(run: Run, test: Tester, significance: float, most: int) -> 
         yield []
         log_score = math.fsum(scorer._family_scores(list(enumerate(graph.dag))))
     arcs, edges = (named_arcs(scorer.names, each) for each in (graph.parents, graph.neighbours))
+    run.scores_singly = True
     run.pdag = Pdag(scorer.variables, arcs, edges)
     run.visit(log_score, graph.dag)
     return reason

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,6 +26,7 @@ from jaxbn._deferred import jax, jit, kernels
 from jaxbn.core import Dataset, InputError
 from jaxbn.core.internal import BulkReader, Family, Floats, Ints, Reading, Subsets
 from jaxbn.scores._base import DecomposableScore
+from jaxbn.scores._cache._fill import Fill
 from jaxbn.scores._structure_prior import StructurePrior
 
 if TYPE_CHECKING:
@@ -39,14 +40,6 @@ class _Use(NamedTuple):
     group: int  # children in one group were set by intervention in the same rows
     role: kernels.Role
     child: int | None  # only where the sum depends on which member of the set is the child
-
-
-class Fill(NamedTuple):
-    """The cache's fill by sets."""
-
-    size: int  # it holds the scores of up to so many parents already
-    plan: Callable[[int], FilledScores | None]
-    run: Callable[[FilledScores], Iterator[float]]
 
 
 class CacheReader(BulkReader):
@@ -101,7 +94,7 @@ class CacheReader(BulkReader):
             (self._seconds_by_families(wanted, self._fill.size), super().read),
             (self._seconds_by_sets(wanted), self.read_by_sets),
         ]
-        if self._per_prior_state and (filled := self._fill.plan(self._sets(wanted).most - 1)):
+        if self._per_prior_state and (filled := self._fill.planned(self._sets(wanted).most - 1)):
             seconds = filled.n_base_states * (self._per_prior_state + 10e-9 * sum(self._sizes))
             seconds += _WORTH_A_COMPILATION + self._seconds_by_families(wanted, filled.size)
             routes.append((seconds, functools.partial(self._read_after, filled)))

@@ -12,7 +12,7 @@ import collections
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -25,19 +25,26 @@ from jaxbn.core.internal import (
     Family,
     Floats,
     NeighbourReader,
-    bits,
     check_integer,
     progress_bar,
 )
 from jaxbn.io.internal import TableLike, as_dataset
 from jaxbn.scores._base import SCORES, DecomposableScore
-from jaxbn.scores._cache._all_families import CacheReader, Fill
+from jaxbn.scores._cache._all_families import CacheReader
+from jaxbn.scores._cache._fill import Fill
 from jaxbn.scores._cache._local_scores import FAMILIES_PER_READ, by_names, read_by_families
 from jaxbn.scores._cache._neighbours import CacheNeighbourReader
-from jaxbn.scores._cache._sources import Source, encode, grid_sources, replicate_sources
-from jaxbn.scores._cache._store import INDEX_BYTES_PER_FAMILY, Read, Store, Variant, read_all
-from jaxbn.scores._given_counts import FamilyCounts, count_family
-from jaxbn.scores._oversize import MOST_CELLS, oversize_advice, oversize_penalty
+from jaxbn.scores._cache._single_families import can_count, counted_scores, names_in
+from jaxbn.scores._cache._sources import (
+    Source,
+    encode,
+    grid_sources,
+    replicate_sources,
+    sampled_source,
+    source_for,
+)
+from jaxbn.scores._cache._store import INDEX_BYTES_PER_FAMILY, Read, Store, read_all
+from jaxbn.scores._oversize import oversize_advice
 
 if TYPE_CHECKING:
     from jaxbn.kernels import EncodedRows, FilledScores
@@ -82,6 +89,7 @@ class ScoreCache(Scorer):
         if not isinstance(data, Source):
             engine = Engine(device=device, memory_budget=memory_budget, row_budget=row_budget)
             [data] = grid_sources(as_dataset(data), [score], engine)
+        self._source = data
         self._data, self._rows, self._engine, self._store, self._variant, self._prior = data
         self.variables, self._joint = self._data.variables, score._joint(self._data.domain)
         self.kappa = score._for_variables(len(self.variables)).kappa
@@ -174,9 +182,7 @@ class ScoreCache(Scorer):
     def _bulk_reader(self) -> BulkReader:
         if self._rows.peers is not None:  # the quicker reader would count our own rows only
             return super()._bulk_reader()
-        filled = self._store.filled(self._variant, 1)
-        size = -1 if filled is None else filled.size
-        fill = Fill(size, self._planned_fill, self._filling)
+        fill = Fill(self._source, self._score)
         return CacheReader(self.extensions, self.data, self._score, self._prior, self._rows, fill)
 
     @property
@@ -209,65 +215,36 @@ class ScoreCache(Scorer):
         return _read_together([(self, families)])[0]
 
     def _family_scores(self, families: Sequence[Family]) -> Floats:
-        if self._counts_on_host(families):
+        if self._joint is not None and can_count(self._source, families):
             return self._counted_on_host(families)
         return self._read(families)[range(len(families)), [child for child, _ in families]]
 
-    def _counts_on_host(self, families: Sequence[Family]) -> bool:
-        """Whether a prior network makes extensions dear, and the families' tables can be listed."""
-        if self._joint is None:
-            return False
-        cells = (math.prod(self._rows.sizes[j] for j in bits(m | 1 << c)) for c, m in families)
-        return self._rows.peers is None and 0 < max(cells, default=0) <= MOST_CELLS
-
     def _counted_on_host(self, families: Sequence[Family]) -> Floats:
-        """`_family_scores`, from each family's own table of counts."""
-        data, named = self.data, [*map(self._named, families)]
-        counted = [FamilyCounts(v, others, count_family(data, v, others)) for *others, v in named]
-        domain, device = self._rows.domain, self._engine.device
-        scores = self._score._score_counts(domain, counted, data.n_cases, device)
-        return scores if self._prior is None else scores + self._prior.of_families(families)
-
-    def _named(self, family: Family) -> list[str]:
-        """The parents, and then the child."""
-        return [self.names[j] for j in (*bits(family[1]), family[0])]
+        return counted_scores(self._source, self.data, self._score, families)
 
     def _is_quick(self, family: Family) -> bool:
-        return self._joint is None or self._joint.is_quick(self._named(family))
+        return self._joint is None or self._joint.is_quick(names_in(self._source, family))
 
-    def _is_approximate(self, parents: Sequence[int]) -> bool:
-        if self._joint is None:
-            return False
-        families = list(enumerate(parents))
-        if not self._counts_on_host(families):
-            return self._joint.is_too_dense
-        return any(self._joint.was_estimated(self._named(each)) for each in families)
+    def _is_approximate(self, parents: Sequence[int], *, singly: bool) -> bool:
+        joint, families = self._joint, list(enumerate(parents))
+        if joint is None or not (singly and can_count(self._source, families)):
+            return joint is not None and joint.is_too_dense
+        return any(joint.was_estimated(names_in(self._source, each)) for each in families)
 
     def _without_prior_tables(self) -> Scorer | None:
-        if self._joint is None:
-            return None
-        score, rows = SCORES.find("auto")(), self._rows
-        strengths = score._strengths(self.names)[None]
-        store = self._store.stand_in(
-            "arcs", lambda: kernels.Launcher(rows, score._formula(), strengths, None)
-        )
-        return self._stand_in(score, store, self._variant._replace(grid_point=0))
+        score = SCORES.find("auto")()
+        return None if self._joint is None else self._stand_in(score, source_for)
 
     def _estimate(self, seconds: float) -> Scorer | None:
-        joint, exact = self._joint, self._store.launcher
-        if joint is None or joint.seconds_per_structure <= seconds:
-            return None
-        # A sample says little about a vast table, which could then not be scored exactly.
-        formula = self._score._formula()._replace(penalty=oversize_penalty)
-        store = self._store.stand_in(
-            "sample", lambda: exact.with_prior(formula, joint.sampled(self._rows))
-        )
-        return self._stand_in(self._score, store, self._variant)
+        is_quick = self._joint is None or self._joint.seconds_per_structure <= seconds
+        return None if is_quick else self._stand_in(self._score, sampled_source)
 
-    def _stand_in(self, score: DecomposableScore, store: Store, variant: Variant) -> ScoreCache:
-        """A cache on the same rows, with the same structure prior."""
-        source = Source(self._data, self._rows, self._engine, store, variant, self._prior)
-        cache = ScoreCache(source, score, max_parents=self.max_parents)
+    def _stand_in(
+        self, score: DecomposableScore, make: Callable[[Source, DecomposableScore], Source]
+    ) -> Scorer | None:
+        if type(self) is not ScoreCache:  # a subclass may change the scores
+            return None
+        cache = ScoreCache(make(self._source, score), score, max_parents=self.max_parents)
         cache.kappa, cache.prior_structure = self.kappa, self.prior_structure
         cache._joint, cache._is_stand_in = None, True
         return cache
@@ -330,39 +307,18 @@ class ScoreCache(Scorer):
 
     def _fill_by_sets(self, size: int, progress: bool | None) -> FilledScores | None:
         """Score each set of variables once, on the device. Returns None where that cannot be."""
+        fill = Fill(self._source, self._score)
         if (filled := self._store.filled(self._variant, max(1, size))) is not None:
             return filled
-        if (filled := self._planned_fill(size)) is None:
+        if (filled := fill.planned(size)) is None:
             return None
         with progress_bar("scoring", unit="sets", total=filled.n_sets, show=progress) as bar:
             shown = 0
-            for fraction in self._filling(filled):
+            for fraction in fill.run(filled):
                 done = max(shown, round(fraction * filled.n_sets))
                 bar.update(done - shown)
                 shown = done
         return filled
-
-    def _planned_fill(self, size: int) -> FilledScores | None:
-        """A fill by sets that has not begun, if one is possible."""
-        store, score, rows, joint = self._store, self._score, self._rows, self._joint
-        if store.launcher.has_prior and (joint is None or joint.is_too_dense):
-            return None
-        filled = kernels.FilledScores(
-            rows,
-            score._formula(),
-            store.launcher.strengths,
-            max(1, size),
-            is_equivalent=score._sums_by_set,
-            replicate=self._variant.replicate,
-            prior=None
-            if joint is None
-            else functools.partial(joint.extended, rows.device, rows.n_state_columns),
-        )
-        return filled if filled.is_suitable and filled.nbytes <= store.budget else None
-
-    def _filling(self, filled: FilledScores) -> Iterator[float]:
-        yield from filled.fill()
-        self._store.keep_filled(self._variant, filled)
 
     def _check_families_fit(self, limit: int) -> int:
         """Count the families whose extensions are all sets up to a size, if their scores fit."""

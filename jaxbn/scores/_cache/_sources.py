@@ -16,6 +16,7 @@ from jaxbn.core import Dataset, InputError
 from jaxbn.core.internal import Engine, Floats, check_state_counts, listed, on_device
 from jaxbn.scores._base import DecomposableScore
 from jaxbn.scores._cache._store import Store, Variant
+from jaxbn.scores._oversize import oversize_penalty
 from jaxbn.scores._structure_prior import StructurePrior
 
 if TYPE_CHECKING:
@@ -86,6 +87,27 @@ def sources_on(
         Source(table, rows, engine, store, Variant(points[each]), prior)
         for prior, each in zip(priors, strengths, strict=True)
     ]
+
+
+def source_for(source: Source, score: DecomposableScore) -> Source:
+    """The same rows and structure prior, under a score that has no N' and no prior network."""
+    strengths = score._strengths(source.rows.domain.variables)[None]
+    store = source.store.stand_in(
+        score.kind, lambda: kernels.Launcher(source.rows, score._formula(), strengths, None)
+    )
+    return source._replace(store=store, variant=source.variant._replace(grid_point=0))
+
+
+def sampled_source(source: Source, score: DecomposableScore) -> Source:
+    """The same source, with a sample of the score's prior network in that network's place."""
+    joint, exact = score._joint(source.rows.domain), source.store.launcher
+    assert joint is not None
+    # A sample says little about a vast table, which could then not be scored exactly.
+    formula = score._formula()._replace(penalty=oversize_penalty)
+    store = source.store.stand_in(
+        "sample", lambda: exact.with_prior(formula, joint.sampled(source.rows))
+    )
+    return source._replace(store=store)
 
 
 def encode(table: Dataset, engine: Engine, weights: Floats | None = None) -> EncodedRows:

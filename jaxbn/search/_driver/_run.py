@@ -106,6 +106,7 @@ class Run:
         self.look_ahead = True  # turned off when other searches fill the launches
         self.keeps_links = False  # set where the steps go through `with_links`
         self.sampled_prior = self.is_resample = False
+        self.scores_singly = False  # set where what it visits has had `Scorer._family_scores`
         self.near_misses: Callable[[], list[Family]] = list  # what a later stage should score
         self.pdag: Pdag | None = None  # set by a search, such as PC, that finds one
         self._trace: list[TracePoint] = []
@@ -257,7 +258,9 @@ class Run:
             trace=trace,
             stop_reason=reason,
             seconds=self.seconds,
-            approximate=any(self.scorer._is_approximate(each.parents) for each in kept),
+            approximate=any(
+                self.scorer._is_approximate(k.parents, singly=self.scores_singly) for k in kept
+            ),
             sampled_prior=self.sampled_prior,
             _pdag=pdag,
         )

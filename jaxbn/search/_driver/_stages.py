@@ -66,7 +66,7 @@ def rescoring(
     """
     run, dags = Run(scorer, options), {each.dag: None for found in results for each in found.top}
     run.set_earlier_time(results[-1].seconds)
-    run.keeps_links = True
+    run.keeps_links = run.scores_singly = True
 
     def visit() -> None:
         for dag, log_score in [(dag, scorer.log_score(dag)) for dag in dags]:

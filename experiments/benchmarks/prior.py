@@ -7,6 +7,7 @@ alone go into docs/priors.md. All parts together take about half an hour.
 """
 
 import argparse
+import functools
 import importlib.util
 import logging
 import statistics
@@ -25,11 +26,12 @@ import jaxbn as bn
 PAGE = pages.DOCS / "priors.md"
 NETWORKS = ("alarm", "hailfinder", "win95pts", "andes", "pigs")
 PYAGRUM_SECONDS = 60
+# Its plain BD score fails where the prior has a zero. Its BDeu adds one uniform case to the prior.
 PYAGRUM = """
 import sys, time, pyagrum
 table, prior, ess = sys.argv[1], pyagrum.loadBN(sys.argv[2]), float(sys.argv[3])
 learner = pyagrum.BNLearner(table, prior)
-learner.useGreedyHillClimbing(), learner.useScoreBD(), learner.useDirichletPrior(prior, ess)
+learner.useGreedyHillClimbing(), learner.useScoreBDeu(), learner.useDirichletPrior(prior, ess)
 began = time.perf_counter()
 learner.learnDAG()
 print(time.perf_counter() - began)
@@ -118,8 +120,11 @@ def divergence(trees):
 def pyagrum(_):
     rows, ratios = [], []
     for name in jobs.SAMPLED:
-        [ours] = medians(jobs.learn_with_prior(name, "bde", "hill-climb"), seconds=2)
-        theirs = pyagrum_seconds(name)
+        # pyAgrum needs all of the prior's variables, and one reference table lacks one.
+        data = bn.sample(jobs.REFERENCE / "networks" / f"{name}.bif", 10_000)
+        copy = functools.partial(bn.Dataset, data.domain, data.codes)
+        [ours] = medians(jobs.learn_with_prior(name, "bde", "hill-climb", copy), seconds=2)
+        theirs = pyagrum_seconds(jobs.noisy_prior(name), data)
         ratios += [theirs / ours] if theirs else []
         shown = (
             (f"{theirs:.3g} s", f"{ratios[-1]:.1f}") if theirs else (f"> {PYAGRUM_SECONDS} s", "–")
@@ -131,14 +136,12 @@ def pyagrum(_):
     verdict(f"25 times faster where pyAgrum finishes: {mean:.1f}", mean >= 25)
 
 
-def pyagrum_seconds(name):
+def pyagrum_seconds(prior, data):
     """None if it takes too long. Files of state numbers spare it any trouble with names."""
-    prior, data = jobs.noisy_prior(name), jobs.table(name)()
     domain = bn.Domain({v: range(len(prior.domain.states(v))) for v in prior.variables})
-    codes = data.align(prior.domain.select(data.variables)).codes
     with tempfile.TemporaryDirectory() as folder:
         paths = Path(folder) / "cases.csv", Path(folder) / "prior.bif"
-        bn.io.write_table(bn.Dataset(domain.select(data.variables), codes), paths[0])
+        bn.io.write_table(bn.Dataset(domain, data.codes), paths[0])
         bn.save(bn.Network(domain, prior.dag, prior.tables), paths[1])
         command = [sys.executable, "-c", PYAGRUM, *paths, str(jobs.PRIOR_ESS)]
         try:

@@ -23,9 +23,9 @@ MOST_CELLS = 2**25
 _HOPELESS_DEGREE = 32
 _HOPELESS_CELLS = 2**34
 """No clique this wide fits in memory, nor a tree this large, so trying further would waste time."""
-_CELLS_WORTH_A_TRY = 100
+_CELLS_WORTH_A_TRY = 15
 _MOST_TRIES = 16
-"""One more order is tried for every 100 cells per variable, up to 16 orders. Round figures."""
+"""One more order is tried for every 15 cells per variable, up to 16 orders."""
 
 
 def elimination_order(

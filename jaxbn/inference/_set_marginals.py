@@ -19,7 +19,7 @@ import numpy as np
 
 from jaxbn.core import Network
 from jaxbn.core.internal import Floats, bits, check_deadline, mask_of
-from jaxbn.inference._elimination import elimination_order
+from jaxbn.inference._elimination import elimination_order, quick_cells
 from jaxbn.inference._factors import Factors, Question
 
 _WORTH_A_PLAN = 2**24
@@ -59,9 +59,8 @@ class SetMarginals:
     def __init__(self, network: Network) -> None:
         self._factors = factors = Factors.of(network)
         self._index = network.domain.index
-        order, self.tree_cells = elimination_order(
-            factors.sizes, factors.scopes, good_enough=sys.maxsize
-        )
+        order, _ = elimination_order(factors.sizes, factors.scopes, good_enough=sys.maxsize)
+        self.tree_cells = quick_cells(factors.sizes, factors.scopes)
         order += sorted({*range(len(factors.sizes))} - {*order})
         self._turn = {network.variables[v]: turn for turn, v in enumerate(order)}
         self._sizes = [factors.sizes[v] for v in order]

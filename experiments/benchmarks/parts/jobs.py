@@ -141,8 +141,8 @@ def score_with_prior(name, score):
     return lambda: make(prior=pickle.loads(stored))
 
 
-def learn_with_prior(name, score, search):
-    data, make = table(name), score_with_prior(name, score)
+def learn_with_prior(name, score, search, data=None):
+    data, make = data or table(name), score_with_prior(name, score)
 
     def run():
         found = bn.learn(data(), score=make(), search=search)
@@ -158,12 +158,12 @@ for each in SMALL_PRIORS:
 
 @job("prior network, fill to 3 parents, alarm")
 def fill_with_prior():
-    data, sizes = table("alarm"), iter([1])  # the first run only compiles
+    data = table("alarm")
 
     def run():
         prior = bn.load(REFERENCE / "networks" / "alarm_prior.bif")
         cache = bn.ScoreCache(data(), bn.BDe(ess=16, prior=prior))
-        cache.fill(next(sizes, 3))
+        cache.fill(3)
         return cache.extensions([(0, 0b110)])[0, 3:].sum()
 
     return run

@@ -126,7 +126,7 @@ class Network(Displayable):
         return arrays
 
     def _normalised(self, child: str, table: Floats) -> Floats:
-        sums = table.sum(axis=-1, keepdims=True)
+        sums = row_sums(table)
         error = np.abs(sums - 1)
         if error.max() > ROW_SUM_TOLERANCE + 1e-12:
             row = np.unravel_index(error.argmax(), error.shape)
@@ -137,7 +137,8 @@ class Network(Displayable):
                 f"sum to {sums[row]:.6g}, not 1"
             )
         # Rows that are right but for rounding stay as they are, so saving and loading is lossless.
-        return frozen(np.where(error > 1e-12, table / sums, table))
+        is_off = error > 1e-12
+        return frozen(np.where(is_off, table / sums, table)) if is_off.any() else table
 
     @property
     def domain(self) -> Domain:
@@ -213,6 +214,13 @@ def structure_of(model: object, option: str = "the structure") -> Dag:
             f"model string or dagitty's text, not {type(model).__name__}"
         )
     return dag
+
+
+def row_sums(table: Floats) -> Floats:
+    """The sums over the last axis, which is kept. NumPy's own sum is slow on so short an axis."""
+    if table.size < 1024 or table.shape[-1] >= 8:  # from 8 on it adds in another order
+        return np.asarray(table.sum(axis=-1, keepdims=True))
+    return np.asarray(functools.reduce(np.add, np.moveaxis(table, -1, 0))[..., None])
 
 
 def checked_array(

@@ -49,6 +49,7 @@ from jaxbn.core._network import (
     ROUNDING_BELOW_ZERO,
     ROW_SUM_TOLERANCE,
     checked_array,
+    row_sums,
     structure_of,
     table_shape,
 )

@@ -9,15 +9,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxbn.core import Dag, Domain, Network
-from jaxbn.core.internal import Floats
+from jaxbn.core.internal import Floats, row_sums
 from jaxbn.scores import Score
 
 
 def normalised(counts: Floats) -> Floats:
     """Rows that sum to 1. A row with no weight at all is uniform."""
-    totals = counts.sum(axis=-1, keepdims=True)
-    table = np.full(counts.shape, 1 / counts.shape[-1])
-    np.divide(counts, totals, out=table, where=totals > 0)
+    totals = row_sums(counts)
+    table = counts / np.where(totals > 0, totals, 1)
+    table[~(totals[..., 0] > 0)] = 1 / counts.shape[-1]
     return table
 
 

@@ -132,9 +132,9 @@ class PriorJoint:
         return frozenset(names) in self._estimated
 
     def marginals(self, sets: Sequence[Sequence[str]]) -> list[Floats]:
-        """The joint distribution of each set of variables."""
-        tables = map(self._marginal, sets)
-        return [(1 - self._mix) * table + self._mix / table.size for table in tables]
+        """The joint distribution of each set of variables. They must not be changed."""
+        tables, mix = map(self._marginal, sets), self._mix
+        return [(1 - mix) * each + mix / each.size if mix else each for each in tables]
 
     def _marginal(self, names: Sequence[str]) -> Floats:
         members = [*map(self._domain.index, names)]

@@ -190,7 +190,7 @@ class EncodedRows:
         if self.replicates is None:
             return None
         weights = self.replicates[:, span]
-        padded = _aligned_zeros((padded_size(len(weights), least=8), length), self.dtype)
+        padded = aligned_zeros((padded_size(len(weights), least=8), length), self.dtype)
         padded[: len(weights), : weights.shape[1]] = weights
         return padded
 
@@ -198,7 +198,7 @@ class EncodedRows:
         codes = self.codes[:, span]
         n, rows = codes.shape
         blocks = 1 if self.intervened is None else 2
-        padded = _aligned_zeros((blocks * self.width, length), codes.dtype)
+        padded = aligned_zeros((blocks * self.width, length), codes.dtype)
         padded[:n, :rows] = codes
         if self.intervened is not None:
             padded[self.width : self.width + n, :rows] = self.intervened[:, span]
@@ -274,7 +274,7 @@ def _split_heavy_rows(data: Dataset) -> Dataset:
 
 
 def _one_hot(codes: Ints, weights: Floats, columns: StoredColumns, rows: int, dtype: Any) -> Any:
-    encoded = _aligned_zeros((rows, columns.width), dtype)
+    encoded = aligned_zeros((rows, columns.width), dtype)
     compare = np.less_equal if columns.running_sums else np.equal
     states = columns.state.astype(codes.dtype)[:, None]
     narrow_weights = weights.astype(dtype)
@@ -292,7 +292,7 @@ def _one_hot(codes: Ints, weights: Floats, columns: StoredColumns, rows: int, dt
     return encoded
 
 
-def _aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Any:
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Any:
     """JAX on the CPU takes over a 64-byte aligned array, and copies any other.
 
     On Linux a middling one gets huge pages, since first touching small ones takes longer than

@@ -1,16 +1,18 @@
 """Scoring families: a counter, with the scoring of each batch as its reduction."""
 
 import contextlib
+import copy
 import functools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxbn.core.internal import Family, Floats
+from jaxbn.core.internal import Family, Floats, bits
 from jaxbn.kernels._counting import Batch, Reduction, counter_for
-from jaxbn.kernels._rows import EncodedRows
+from jaxbn.kernels._rows import EncodedRows, aligned_zeros
 from jaxbn.kernels._runtime import (
     CPU_OPTIONS,
     compiled_once,
@@ -38,6 +40,10 @@ _ADVICE = "to score even one family; free some, or lower memory_budget or max_pa
 _FEWEST_PICKED, _WORTH_PICKING = 32, 4
 """Rows are picked on the device, at least so many, if they are at most a quarter of a result. Each
 number of rows costs a compilation. Round figures."""
+
+_TERMS_FOR_A_FAMILY, _CASES_FOR_A_TERM = 12_000, 200
+"""On a CPU, laying out a family takes as long as so many terms, and so many cases are counted in
+one column in the time of a term."""
 
 _pick = jax.jit(pick)
 
@@ -72,6 +78,30 @@ class Launcher:
     def with_prior(self, formula: Formula, prior: PriorProbabilities) -> "Launcher":
         """A launcher for the same rows and strengths."""
         return Launcher(self._counter.rows, formula, self._strengths.T[: self.grid], prior)
+
+    def is_quicker_by_point(self, asked: Mapping[Family, int]) -> bool:
+        """Whether to score families only at the points of the grid that ask, so many for each.
+
+        Searches at different N' soon part ways, and the strongest ask for the largest families. The
+        whole grid must cost twice as much, since its other points may be wanted later.
+        """
+        rows, cost = self._counter.rows, np.zeros(2)
+        if type(rows) is not EncodedRows or rows.replicates is not None or not rows.uses_cpu_kernel:
+            return False
+        fixed = _TERMS_FOR_A_FAMILY / rows.n_state_columns + rows.padded_rows / _CASES_FOR_A_TERM
+        for (child, mask), points in asked.items():
+            cells = math.prod([rows.sizes[j] for j in bits(mask | 1 << child)])
+            terms = min(cells, rows.padded_rows)
+            cost += points * (fixed + terms), fixed + self.grid * terms
+        return bool(2 * cost[0] < cost[1])
+
+    def by_point(self) -> "Launcher":
+        """A launcher that takes the grid's points for replicates, and scores one at a time."""
+        rows = copy.copy(self._counter.rows)
+        rows.cases_by_replicate = rows.cases_by_replicate * self.grid
+        launcher = Launcher(rows, self._formula, self._strengths.T[:1], None)
+        launcher._strengths = self._strengths.T.reshape(-1, 1)
+        return launcher
 
     @property
     def strengths(self) -> Floats:
@@ -131,7 +161,8 @@ class Launcher:
         has_cases = table[counted, rows.columns.upper[sum(rows.sizes)]] != 0
         kept = counted[has_cases]
         found = prior(batch, family[has_cases], states[has_cases])
-        counts, probabilities = np.zeros_like(table), np.zeros((len(table), rows.n_state_columns))
+        counts = aligned_zeros(table.shape, table.dtype)
+        probabilities = aligned_zeros((len(table), rows.n_state_columns), np.float64)
         counts[: len(kept)], probabilities[: len(kept)] = table[kept], found
         given = GivenProbabilities(probabilities)
         reduction = scoring(batch, self._formula, self._strengths, given, kept=kept)

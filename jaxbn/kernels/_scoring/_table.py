@@ -71,8 +71,8 @@ def scoring(
 ) -> Reduction:
     """The reduction to [families, width, grid] scores, laid out as `Scorer.extensions` describes.
 
-    `strengths` is [variables, grid]: each child's equivalent sample sizes. With `kept`, the table
-    will hold only those of its rows, one after another.
+    `strengths` is [variables, grid]: each child's equivalent sample sizes, or has such a block for
+    each replicate. With `kept`, the table will hold only those of its rows, one after another.
     """
     rows, places, n, grid = batch.rows, batch.shape.families, len(batch.keys), strengths.shape[1]
     run_facts, families = _constant_run_facts(places, grid).copy(), batch.family_facts()
@@ -81,7 +81,7 @@ def scoring(
     times.empty_cell[:], times.empty_parent[:] = -lengths.cells, lengths.parents
     used.parent_states[..., 0] = families.parent_states
     used.child_states[..., 0] = families.child_states
-    used.strengths[:] = strengths[families.child.astype(np.intp)]
+    used.strengths[:] = strengths[[key % len(strengths) for key, _ in batch.keys]]
     runs = np.full(batch.shape.table_rows + 1, 4 * places, np.int32)
     of_rows = np.arange(4 * n, dtype=np.int32).repeat(batch.lengths.ravel())
     of_rows = of_rows if kept is None else of_rows[kept]

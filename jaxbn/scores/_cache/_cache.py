@@ -115,6 +115,7 @@ class ScoreCache(Scorer):
 
         Scores that differ only in N' or in their structure prior share their counts as well: a
         family that one of them asks for is counted once, and scored for all in one vmapped batch.
+        Without a prior network, a CPU scores a large family only for those that ask for it.
 
         Args:
             data: A complete table.

@@ -55,6 +55,7 @@ class Store:
         self._filled: dict[int, FilledScores] = {}  # by replicate
         self._unchecked: set[int] = set()  # pages that were started, and may yet fail
         self._lock = threading.Lock()
+        self._by_point: Store | None = None
         self._stand_ins: weakref.WeakValueDictionary[str, Store] = weakref.WeakValueDictionary()
 
     def __len__(self) -> int:
@@ -66,6 +67,27 @@ class Store:
         if store is None:
             store = self._stand_ins[name] = Store(launcher(), self.budget // 2)
         return store
+
+    def by_point(self, reads: Sequence[Read]) -> Store | None:
+        """A store that scores a grid's absent families at single points, if that is quicker now."""
+        if self.grid == 1 or self._filled or self.launcher.has_prior:  # which outweighs the terms
+            return None
+        asked = collections.Counter(
+            family
+            for read in reads
+            for family in read.families
+            if family not in self._slots and not self._holds_at(read.variant.grid_point, family)
+        )
+        if asked and not self.launcher.is_quicker_by_point(asked):
+            return None
+        if asked and self._by_point is None:
+            self._by_point = Store(self.launcher.by_point(), self.budget // 4)
+            self.budget -= self._by_point.budget
+        return self._by_point
+
+    def _holds_at(self, point: int, family: Family) -> bool:
+        key = point * self.n_variables + family[0], family[1]
+        return self._by_point is not None and key in self._by_point._slots
 
     def keys(self, families: Sequence[Family], variant: Variant) -> Sequence[Family]:
         """The families as a launcher takes them: each replicate has its own range of children."""
@@ -188,6 +210,26 @@ class Read(NamedTuple):
 
 def read_all(reads: Sequence[Read]) -> list[Floats]:
     """Each read's [families, variables] scores. Reads share launches and one transfer."""
+    stores = {read.store for read in reads}
+    by_point = {each: each.by_point([r for r in reads if r.store is each]) for each in stores}
+    if all(each is None for each in by_point.values()):
+        return _read_from_own_stores(reads)
+    parts, is_held = [], []
+    for store, families, variant in reads:
+        other = by_point[store]
+        is_held.append(np.array([other is None or each in store._slots for each in families], bool))
+        parts.append(Read(store, [*itertools.compress(families, is_held[-1])], variant))
+        if other is not None:
+            store, variant = other, Variant(replicate=variant.grid_point)
+        parts.append(Read(store, [*itertools.compress(families, ~is_held[-1])], variant))
+    found = iter(_read_from_own_stores(parts))
+    blocks = [np.empty((len(read.families), read.store.n_variables)) for read in reads]
+    for block, held in zip(blocks, is_held, strict=True):
+        block[held], block[~held] = next(found), next(found)
+    return blocks
+
+
+def _read_from_own_stores(reads: Sequence[Read]) -> list[Floats]:
     by_store: dict[Store, list[int]] = {}
     for i, read in enumerate(reads):
         by_store.setdefault(read.store, []).append(i)

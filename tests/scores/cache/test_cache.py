@@ -7,6 +7,7 @@ import pytest
 import jaxbn as bn
 from jaxbn.kernels import Launcher
 from jaxbn.scores import BIC, K2, BDe, ScoreCache
+from tests import oracles
 from tests.scores.slow_scores import SlowFamily, bdeu, every_family, random_table
 
 FAMILIES = every_family(5)
@@ -122,3 +123,16 @@ def test_names_are_never_positions():
 def test_bad_input_is_named(table, call, message):
     with pytest.raises(bn.JaxbnError, match=message):
         call(table)
+
+
+def test_a_grid_scores_large_families_only_where_they_are_asked_for():
+    rng = np.random.default_rng(0)
+    network = oracles.random_network(rng, 11, most_states=3, density=0.2)
+    data, strengths = oracles.draw(rng, network, 900), 2.0 ** np.arange(12)
+    scores = [BDe(ess=ess) for ess in strengths]
+    grid, alone = ScoreCache.grid(data, scores), ScoreCache(data, scores[7])
+    small, large = [(0, 0), (1, 1)], [(0, 0b11111111110), (3, 0b11111110000)]
+    grid[0].extensions(small)
+    for families in (large, small + large):
+        np.testing.assert_allclose(grid[7].extensions(families), alone.extensions(families))
+    assert len(grid[7]._store) == len(small)

@@ -206,8 +206,9 @@ def divergences():
 
     def run():
         found = {"with": {}, "without": {}}
-        for name in next(networks, ("alarm", "insurance", "win95pts")):
-            gold = bn.load(REFERENCE / "networks" / f"{name}.bif")
+        for name in next(networks, ("alarm", "child", "hepar2")):
+            path = REFERENCE / "networks" / f"{name}.bif"
+            gold = bn.load(path) if path.exists() else bn.example(name)
             for rows in (100, 1000):
                 without = mean(gold, rows, None)
                 for eta in (0, 1, 2, 4):

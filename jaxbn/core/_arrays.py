@@ -35,19 +35,18 @@ def ranges(lengths: Ints) -> tuple[Ints, Ints]:
     return owner, np.arange(len(owner)) - (lengths.cumsum() - lengths)[owner]
 
 
-def joint_states(members: Ints, sizes: Ints) -> tuple[Ints, Ints]:
-    """Every joint state of some sets, one set after another, and how many each set has.
+def joint_states(members: Ints, sizes: Ints) -> Ints:
+    """Every joint state of each of [sets, slots] variables, one set after another.
 
-    `members` is [sets, slots], where a number beyond the variables is an unused slot. A joint state
-    is a row with -1 for each variable outside its set, and the first slot changes fastest.
+    A joint state is a row with -1 for each variable outside its set, and the first slot changes
+    fastest.
     """
-    members = members.clip(max=len(sizes))
-    of_slots = np.append(sizes, 1)[members]
-    lengths, strides = of_slots.prod(axis=1), of_slots.cumprod(axis=1) // of_slots
-    owner, cell = ranges(lengths)
-    states = np.full((len(cell), len(sizes) + 1), -1, np.min_scalar_type(-sizes.max()))
+    of_slots = sizes[members]
+    strides = of_slots.cumprod(axis=1) // of_slots
+    owner, cell = ranges(of_slots.prod(axis=1))
+    states = np.full((len(cell), len(sizes)), -1, np.min_scalar_type(-sizes.max()))
     np.put_along_axis(states, members[owner], cell[:, None] // strides[owner] % of_slots[owner], 1)
-    return states[:, :-1], lengths
+    return states
 
 
 def number_rows(columns: Iterable[Ints], sizes: Iterable[int], n_rows: int) -> tuple[Ints, Ints]:

@@ -260,7 +260,7 @@ class FilledScores:
         assert self._prior is not None
         rows, padded = self._rows, np.full((kernel.bases, kernel.slots), self._rows.width - 1)
         padded[: len(members), : members.shape[1]] = members
-        probabilities = self._prior(joint_states(members, np.array(rows.sizes))[0])
+        probabilities = self._prior(joint_states(members, np.array(rows.sizes)))
         if (missing := self._prior_rows - len(probabilities)) > 0:  # spares a compilation
             probabilities = jnp.pad(probabilities, [(0, missing), (0, 0)])
         return PriorBases(padded, probabilities)

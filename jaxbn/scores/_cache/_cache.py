@@ -154,9 +154,9 @@ class ScoreCache(Scorer):
     def _extensions_together(
         cls, requests: Sequence[tuple[Self, Sequence[Family]]]
     ) -> list[Floats]:
-        stand_ins = [(cache, cache._to_read(families)) for cache, families in requests]
-        blocks = _read_together(stand_ins)
-        for (cache, families), (_, read), block in zip(requests, stand_ins, blocks, strict=True):
+        asked = [(cache, cache._to_read(families)) for cache, families in requests]
+        blocks = _read_together(asked)
+        for (cache, families), (_, read), block in zip(requests, asked, blocks, strict=True):
             if cache.max_parents is not None:
                 _close_full_families(block, families, read, cache.max_parents)
         return blocks
@@ -233,8 +233,7 @@ class ScoreCache(Scorer):
         return any(joint.was_estimated(names_in(self._source, each)) for each in families)
 
     def _without_prior_tables(self) -> Scorer | None:
-        score = SCORES.find("auto")()
-        return None if self._joint is None else self._stand_in(score, source_for)
+        return None if self._joint is None else self._stand_in(SCORES.find("auto")(), source_for)
 
     def _estimate(self, seconds: float) -> Scorer | None:
         is_quick = self._joint is None or self._joint.seconds_per_structure <= seconds
@@ -372,10 +371,10 @@ def _read_together(requests: Sequence[tuple[ScoreCache, Sequence[Family]]]) -> l
 
 
 def _close_full_families(
-    block: Floats, families: Sequence[Family], stand_ins: Sequence[Family], limit: int
+    block: Floats, families: Sequence[Family], asked: Sequence[Family], limit: int
 ) -> None:
-    """In each row that was read for a stand-in, leave only the family's own score."""
-    for row, (child, mask), (_, smaller) in zip(block, families, stand_ins, strict=True):
+    """In each row that was read for a smaller family, leave only the family's own score."""
+    for row, (child, mask), (_, smaller) in zip(block, families, asked, strict=True):
         if mask.bit_count() >= limit:
             own = row[(mask ^ smaller).bit_length() - 1 if mask else child]
             row[:] = -np.inf

@@ -29,7 +29,8 @@ class AdjustmentSets(CausalFinding):
         minimal: The valid sets from which no variable can be left out, the smallest first. One
             empty set means that no adjustment is needed, and no set at all that none is valid.
         optimal: The valid set whose estimate varies least, or None if none is valid. With
-            unobserved variables it is the best among the ancestors of the treatment and outcome.
+            unobserved variables it is the best among the ancestors of the treatment and outcome,
+            with any others that can only add precision.
         is_complete: Whether `minimal` holds all such sets, and was not cut off at `limit`.
         identified: Whether the effect follows from the distribution of the observed variables.
         formula: If it does, the formula that the ID algorithm gives.

@@ -1,21 +1,23 @@
-"""`effect` checks the question and the options, and passes them to one of three methods."""
+"""`effect` checks the question and the options, and passes them to the method that suits them."""
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from jaxbn.causal._exact import in_network
-from jaxbn.causal._given import identify, read_for, under_structure
-from jaxbn.causal._graph import CausalGraph, as_causal_dag, as_names
+from jaxbn.causal._declared import under_tiers
+from jaxbn.causal._exact import in_network, in_posterior
+from jaxbn.causal._given import Plan, under_structure
+from jaxbn.causal._graph import CausalGraph, Names, as_causal_dag, as_names
 from jaxbn.causal._learned import under_learned
-from jaxbn.causal._question import Question
+from jaxbn.causal._question import Estimand, Question, amounts_of
 from jaxbn.causal._result import Effect
 from jaxbn.causal._study import Study
-from jaxbn.core import FormatError, InputError, Network
-from jaxbn.core.internal import Fraction, PositiveCount, deadline_after, listed, options_of
-from jaxbn.io.internal import EXAMPLES, TableLike, as_network, holds_tables
+from jaxbn.core import Dataset, FormatError, InputError, Network
+from jaxbn.core.internal import Fraction, PositiveCount, deadline_after, label, listed, notify, options_of
+from jaxbn.io.internal import EXAMPLES, TableLike, TableOptions, as_network, holds_tables
 from jaxbn.learning import LearnResult
 from jaxbn.learning.internal import TABLE_OPTIONS, Recipe
+from jaxbn.trust.internal import fixed_recipe, learn_to_the_end
 
 
 def effect(
@@ -26,6 +28,10 @@ def effect(
     treated: Any = None,
     control: Any = None,
     given: Mapping[Any, Any] | None = None,
+    estimand: Estimand = "all",
+    by: object = None,
+    mediator: object = None,
+    instrument: object = None,
     structure: object = None,
     unobserved: Any = (),
     level: Fraction = 0.9,
@@ -37,12 +43,20 @@ def effect(
 
     Args:
         data: A table. It may also be a fitted network, whose own effect is then computed.
-        treatment, outcome: The names of two variables, each discrete or numeric.
+        treatment, outcome: The names of two variables, each discrete or numeric. A list of
+            treatments is set together, and each of its levels is then a mapping by name.
         treated: The state or dose whose effect is wanted, or a list of them. Default: every other
             state, or a numeric treatment's upper quartile.
         control: The state or dose to compare with. Default: a state such as "no", "0" or "placebo",
             or else the first, or a numeric treatment's lower quartile.
         given: The subgroup, as a state or a range for each of some variables, as in `query`.
+        estimand: Whose effect it is: that on all cases, on the treated, or on the cases that
+            might well have had either level.
+        by: A variable in each of whose states, or on each side of whose median, the effect is
+            estimated.
+        mediator: A variable through which a part of the effect passes.
+        instrument: A variable, or a list of them, that acts on the outcome only through the
+            treatment. Default: one is sought in `structure` if nothing else identifies the effect.
         structure: The causal structure, in any form that `jaxbn.io.to_dag` takes. Default: it is
             learned, and then `tiers` should say what comes before the treatment and what after.
         unobserved: With `structure`, a list of its variables that were not measured, and of pairs
@@ -53,10 +67,12 @@ def effect(
         total_time_limit: Seconds after which the resamples that have finished are used, as they
             are on Ctrl-C.
         **options: Any options of `learn`, or with `structure` those of `read_table`, `seed` and
-            `score`, whose prior then serves only to impute. Here `subject` means `groups`.
+            `score`, whose prior then serves only to impute. With `structure` and a `prior` network,
+            the effect is that under the posterior of the structure's parameters. Here `subject` means `groups`.
 
     Raises:
-        InputError: If unobserved causes leave no way to identify the effect.
+        InputError: If unobserved causes leave no way to identify the effect, or if it would be
+            mostly extrapolation.
 
     Example:
         >>> cases = {"old": [0, 0, 1, 1] * 9, "drug": [0, 1] * 18, "days": [5, 3, 9, 7] * 9}
@@ -66,29 +82,35 @@ def effect(
         (-2.0, ('old',))
     """
     deadline = deadline_after(total_time_limit)
-    for name, value in {"level": level, "replicates": replicates}.items():
+    for name, value in {"estimand": estimand, "level": level, "replicates": replicates}.items():
         options_of(effect)[name].check(value)
     options = _subjects_as_groups(options)
     recipe = Recipe.of(**options)
-    options |= {"replicates": replicates, "total_time_limit": total_time_limit}
+    resampling = {"replicates": replicates, "total_time_limit": total_time_limit}
+    asked = _Asked.of(treatment, outcome, given, estimand, by, mediator, instrument)
     if isinstance(data, LearnResult):
         raise InputError(
             "effect learns its own structures, so give it the table and the options of learn; "
             "result.network gives that one network's effect, with no interval"
         )
     if isinstance(data, Network) or _names_network(data):
-        options |= {"structure": structure, "unobserved": unobserved or None}
+        options |= resampling | {"structure": structure, "unobserved": unobserved or None}
         _refuse(options, ("seed", "device", "progress"), "the effect in a fitted network")
         network = as_network(data)
-        question = Question(network.domain, treatment, outcome, given)
-        return in_network(network, question, treated, control, recipe)
+        return in_network(network, Question(network.domain, *asked), treated, control, recipe)
+    if structure is not None and "prior" in options:
+        _refuse(resampling | {"unobserved": unobserved or None}, (), "a structure with a prior")
+        recipe = fixed_recipe(structure, options)
+        fitted = learn_to_the_end(recipe, recipe.source.read(data))
+        return in_posterior(fitted, asked.of_table(fitted.data, recipe), treated, control, level)
     if structure is not None:
         usable = (*TABLE_OPTIONS, "score", "seed", "device", "progress")
-        _refuse(options, usable, "a given structure")
-        dag = as_causal_dag(structure)
-        graph = CausalGraph(dag, treatment, outcome, as_names(given), unobserved)
-        found = identify(graph)
-        table = read_for(found, data, recipe)
+        _refuse(options | resampling, usable, "a given structure")
+        subgroup = (*as_names(given), *as_names(by))
+        graph = CausalGraph(as_causal_dag(structure), asked.treatments[0], outcome, subgroup, unobserved)
+        plan = Plan.of(graph, asked.treatments, asked.mediator, asked.instruments)
+        asked = asked._replace(treatments=plan.treatments, instruments=plan.instruments).checked()
+        table = plan.read(data, recipe)
     else:
         if unobserved or recipe.missing.hidden:
             raise InputError(
@@ -97,13 +119,66 @@ def effect(
             )
         recipe.refuse_ensemble("effect")
         table = recipe.source.read(data)
-    study = Study(Question(table.domain, treatment, outcome, given), table, recipe, level)
-    study.question.choose_levels(treated, control, study.usual_levels)
+        tier = {name: i for i, names in enumerate(recipe.constraints.tiers) for name in names}
+        in_order = sorted(asked.treatments, key=lambda name: tier.get(name, 0))
+        asked = asked._replace(treatments=tuple(in_order))
+    study = Study(asked.of_table(table, recipe), table, recipe, level)
+    study.choose_levels(treated, control)
     study.check_variation()
-    study.suggest_mean()
     if structure is not None:
-        return under_structure(study, graph, found)
+        return under_structure(study, plan)
+    if asked.instruments or len(asked.treatments) > 1:
+        _refuse({"replicates": replicates}, (), "an instrument, or several treatments,")
+        return under_tiers(study)
     return under_learned(study, replicates, deadline)
+
+
+class _Asked(NamedTuple):
+    """A question before any variables are known, in the order of `Question`'s fields."""
+
+    treatments: Names
+    outcome: str
+    given: Mapping[Any, Any]
+    estimand: Estimand
+    by: str | None
+    mediator: str | None
+    instruments: Names
+
+    @staticmethod
+    def of(
+        treatment: object, outcome: object, given: Any, estimand: Estimand, *roles: object
+    ) -> "_Asked":
+        by, mediator, instruments = map(as_names, roles)
+        for role, names in {"by": by, "mediator": mediator}.items():
+            if len(names) > 1:
+                raise InputError(f"{role} takes one variable, not {listed(names)}")
+        if not (treatments := as_names(treatment)):
+            raise InputError("name a treatment")
+        given, singles = {} if given is None else given, (x[0] if x else None for x in (by, mediator))
+        return _Asked(treatments, label(outcome), given, estimand, *singles, instruments).checked()
+
+    def checked(self) -> "_Asked":
+        designs = {
+            "several treatments": len(self.treatments) > 1,
+            "an instrument": self.instruments,
+            "a mediator": self.mediator,
+            f"estimand={self.estimand!r}": self.estimand != "all" and not self.mediator,
+        }
+        if len(used := [name for name, is_used in designs.items() if is_used]) > 1:
+            raise InputError(f"an effect cannot have both {used[0]} and {used[1]}")
+        return self
+
+    def of_table(self, table: Dataset, recipe: Recipe) -> Question:
+        """A count of few values is read as states, but it is its mean that is wanted."""
+        question, name = Question(table.domain, *self), self.outcome
+        if name not in TableOptions(**recipe.table_options).discrete:
+            question.amounts = amounts_of(table.domain, name)
+        if question.amounts is not None:
+            notify(
+                f"the effect is on the mean of {name!r}; for that on each of its values, give "
+                f"discrete=[{name!r}] (--discrete {name})"
+            )
+        return question
 
 
 def _subjects_as_groups(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -71,7 +71,16 @@ class CausalGraph:
     def optimal_set(self) -> Names | None:
         """The valid set of least variance, beside `given`, or None if no set is valid."""
         around = set(self._separation_graph()[self.outcome])
-        return None if self.treatment in around else self._in_order(around)
+        if self.treatment in around:
+            return None
+        # One that tells of the outcome, and nothing more of the treatment, adds precision.
+        separated, known = self.dag.d_separated, [*self.given, *self.selected]
+        for name in self.observed if self.unobserved and not self.selected else ():
+            if name not in {*around, *known, self.treatment, self.outcome, *self.affected}:
+                is_free = separated(name, self.treatment, given=[*around, *known])
+                if is_free and not separated(name, self.outcome, given=[*around, *known, self.treatment]):
+                    around.add(name)
+        return self._in_order(around)
 
     def minimal_sets(self) -> Iterator[Names]:
         """Each valid set from which no variable can be left out.

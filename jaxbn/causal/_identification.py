@@ -61,6 +61,9 @@ class Identification:
             "the observed variables the same distribution, and no number of cases tells them apart"
         )
 
+    def parents(self, name: str) -> list[str]:
+        return sorted(self._parents[name])
+
     def children(self, name: str) -> set[str]:
         return {child for child in self.relevant if name in self._parents[child]}
 

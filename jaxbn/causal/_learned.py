@@ -9,20 +9,25 @@ its upper end from the highest.
 import collections
 import dataclasses
 import functools
+import itertools
+import math
+import time
 from collections.abc import Sequence
 
 from jaxbn.causal._contrasts import differences
+from jaxbn.causal._designs import intermediate_confounders
 from jaxbn.causal._finding import number_format
-from jaxbn.causal._question import main_row
-from jaxbn.causal._readings import Adjustment, Reading, Readings
-from jaxbn.causal._result import Alternative, Effect
+from jaxbn.causal._question import Adjustment, main_row
+from jaxbn.causal._readings import Reading, Readings
+from jaxbn.causal._result import Alternative, Effect, Learner
 from jaxbn.causal._study import Study
 from jaxbn.core import Dag
-from jaxbn.core.internal import on_device, progress_bar
+from jaxbn.core.internal import on_device, progress_bar, stoppable
+from jaxbn.inference import impute
 from jaxbn.learning import LearnResult
 from jaxbn.learning.internal import Recipe
 from jaxbn.search import Auto, HillClimb
-from jaxbn.trust.internal import bootstrap_with, learn_to_the_end
+from jaxbn.trust.internal import bootstrap_with, learn_to_the_end, within
 
 _REPLICATES, _SLOW_REPLICATES = 50, 20
 """Resampled structures, and those for numeric columns, which are learned one by one."""
@@ -38,6 +43,9 @@ def under_learned(study: Study, replicates: int | None, deadline: float) -> Effe
     if replicates is None:
         usual = _SLOW_REPLICATES if study.table.domain.numeric else _REPLICATES
         replicates = 0 if reader.is_settled else usual
+    if reader.is_settled and not replicates:  # only a report would need the structure
+        study.facts["_learned"] = Learner(recipe, study.for_learning())
+        return study.under(reader.settled(), cautions=reader.assumed())
     learned, structures, stop_reason = _structures(study, recipe, replicates, deadline)
     read = functools.cache(reader.of)
 
@@ -46,17 +54,24 @@ def under_learned(study: Study, replicates: int | None, deadline: float) -> Effe
         found = tuple(reading.adjustment for reading in read(dag))
         return found if any(found) else (None, reader.if_reversed(dag))
 
-    counts, resamples = collections.Counter(map(possible, (learned.dag, *structures))), []
-    with progress_bar("effect", unit="fits", total=len(counts), show=recipe.progress) as bar:
+    own, counts = read(learned.dag), collections.Counter(map(possible, structures))
+    main = next(filter(None, possible(learned.dag)), Adjustment(()))
+    study.allow_for_order(main.variables)
+    offered = {v for each in (main, *itertools.chain(*counts)) if each for v in each.variables}
+    study.completions(tuple(v for v in study.table.variables if v in offered), study.roles)
+    cautions = study.check(own[0].adjustment)
+    resamples = [([*map(study.adjusted, possible(learned.dag))], 1)]
+    with (
+        progress_bar("effect", unit="fits", total=len(counts), show=recipe.progress) as bar,
+        stoppable(deadline) as job,
+    ):
         for adjustments, count in counts.items():
-            resamples.append(([study.adjusted(each).draws for each in adjustments], count))
+            resamples.append(([*map(study.adjusted, adjustments)], count))
             bar.update()
-    own = read(learned.dag)
     alternatives = [
-        Alternative(arcs, each and each.variables, differences(study.adjusted(each).means))
+        Alternative(arcs, each and each.variables, differences(study.question, study.adjusted(each)))
         for arcs, _, each in own
     ]
-    doubts = _doubts(study, reader, own, [*map(read, structures)])
     return study.result(
         [study.adjusted(reading.adjustment) for reading in own],
         resamples,
@@ -64,30 +79,38 @@ def under_learned(study: Study, replicates: int | None, deadline: float) -> Effe
         adjustment_set=alternatives[0].adjustment_set,
         undecided=own[0].arcs if len(own) > 1 else (),
         alternatives=tuple(alternatives) if len(own) > 1 else (),
-        cautions=study.cautions(own[0].adjustment) + doubts,
-        n_imputed=study.n_missing(alternatives[0].adjustment_set or ()),
-        replicates=len(structures),
-        stop_reason=stop_reason,
-        learned=learned,
+        cautions=cautions + reader.assumed() + _doubts(study, reader, own, [*map(read, structures)]),
+        replicates=sum(count for _, count in resamples[1:]),
+        stop_reason=job.stop_reason if job.stopped else stop_reason,
+        _learned=Learner(recipe, learned.data, learned),
     )
 
 
 def _structures(
     study: Study, recipe: Recipe, replicates: int, deadline: float
 ) -> tuple[LearnResult, Sequence[Dag], str]:
-    """The whole table's result, each resample's structure, and why the resampling ended."""
-    table, learned = study.table, None
+    """The whole table's result, each resample's structure, and why the resampling ended.
+
+    Under a time limit each takes a share of what is left, as the estimates need time too.
+    """
+    table, learned = study.for_learning(), None
     is_slow = isinstance(recipe.search, Auto) and table.domain.numeric
-    if is_slow or not table.is_complete or not replicates:
-        learned = learn_to_the_end(recipe, table)
-        if not table.is_complete:
-            study.impute(learned.network)
+    if is_slow or not table.is_complete or not replicates or deadline < math.inf:
+        learned = learn_to_the_end(within(recipe, deadline, 0.3), table)
         if not replicates:
             return learned, (), "finished"
         if is_slow:  # these searches cannot share their work, and the default would take minutes
             recipe = dataclasses.replace(recipe, search=HillClimb(start=learned.dag))
-    found = bootstrap_with(recipe, study.imputed[0], replicates, deadline=deadline)
-    return learned or found.learned, found.structures, found.stop_reason
+    with stoppable((time.perf_counter() + deadline) / 2) as job:
+        if learned is not None and not table.is_complete:
+            how = {"seed": recipe.seed, "progress": False}
+            table = impute(learned.network, table, fill="draw", **how).data
+        found = bootstrap_with(recipe, table, replicates)
+        ending = "time_limit" if deadline < math.inf and found.stop_reason != "finished" else found.stop_reason
+        return learned or found.learned, found.structures, ending
+    job.require(learned, "the structure was learned")
+    assert learned is not None
+    return learned, (), job.stop_reason
 
 
 def _doubts(
@@ -98,14 +121,9 @@ def _doubts(
     treatment, outcome = question.treatment, question.outcome
     remedy = "If you know the order, declare it with tiers (--tiers)."
     found = []
-    if reader.places_outcome:
-        found.append(
-            f"The tiers do not say whether {treatment} or {outcome} comes first, so {treatment} is "
-            f"taken to. If instead {outcome} -> {treatment}, the effect is 0."
-        )
     backwards = sum(any(r.adjustment is None for r in readings) for readings in resampled)
     if own[0].adjustment is None and (other := reader.if_reversed(dag)):
-        figures, at = differences(study.adjusted(other).means), main_row(question.states)
+        figures, at = differences(question, study.adjusted(other)), main_row(question.states)
         row = " vs ".join(map(question.words, question.levels[1::-1]))
         row += "" if question.is_mean else f" in {outcome}={question.states[at]}"
         found.append(
@@ -135,5 +153,10 @@ def _doubts(
     if guessed := [v for v in adjusted if v not in {*reader.earlier, *question.given, *undecided}]:
         found.append(
             f"Only the search says that {treatment} does not affect {', '.join(guessed)}. {remedy}"
+        )
+    if question.mediator and (between := intermediate_confounders(dag, treatment, question.mediator, outcome)):
+        found.append(
+            f"In the learned structure {treatment} affects {', '.join(between)}, which acts on both "
+            f"{question.mediator} and {outcome}. If it does, only the total is an effect."
         )
     return tuple(found)

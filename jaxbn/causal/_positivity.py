@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxbn.causal._graph import Names
 from jaxbn.causal._question import Question
-from jaxbn.causal._readings import Adjustment
 from jaxbn.core import Dataset
 from jaxbn.core.internal import Bools, listed, number_rows
 
@@ -20,15 +20,16 @@ _EXPECTED_CASES, _LARGE_SHARE = 5, 0.1
 all cases. Smaller kinds lack a level in any table.
 """
 
+_MOST_JOINED = 12
 _FEW_CASES, _MOST_NAMED = 10, 3
 """A rarer level gets a caution, and a sentence names at most so many kinds."""
 
 
-def never_treated(question: Question, table: Dataset, adjustment: Adjustment) -> list[str]:
+def never_treated(question: Question, table: Dataset, adjusted: Names) -> list[str]:
     """A sentence for each level that is rare, or that some kind of case never gets."""
     doses, weights, sentences = table.column(question.treatment), table.weights, []
-    for level in question.levels:
-        words, has_level = question.words(level), doses == level
+    for i, (level,) in enumerate(question.levels):
+        words, has_level = question.words((level,)), doses == level
         if question.is_dose:
             is_high = level > np.median(doses)
             words += " or more" if is_high else " or less"
@@ -38,34 +39,37 @@ def never_treated(question: Question, table: Dataset, adjustment: Adjustment) ->
             continue
         if (count := weights @ has_level) < _FEW_CASES:
             sentences.append(f"Few cases have {words} ({count:.3g}), so trust its interval less.")
+        if question.estimand == "overlap" or (question.estimand == "treated" and i):
+            continue
+        whom = weights * (question.estimand == "all" or doses != level)
         least = table.n_cases * min(_EXPECTED_CASES / count, _LARGE_SHARE)
         named, covered = [], np.zeros(len(table), bool)
-        for kind, rows in _kinds_without(table, has_level, adjustment, least):
-            if weights @ (rows & ~covered) >= least:
-                named.append(f"{kind} ({weights @ rows:,.0f} cases)")
+        for kind, rows in _kinds_without(table, has_level, adjusted, least):
+            if whom @ (rows & ~covered) >= least:
+                named.append(f"{kind} ({whom @ rows:,.0f} cases)")
                 covered |= rows
         if named:
             more = [f"{len(named) - _MOST_NAMED} more kinds"] * (len(named) > _MOST_NAMED)
             sentences.append(
                 f"No case has {words} among those with {'; '.join(named[:_MOST_NAMED] + more)}. "
-                f"The estimate extrapolates to this {weights @ covered / table.n_cases:.0%} of the "
+                f"The estimate extrapolates to this {whom @ covered / whom.sum():.0%} of the "
                 "cases. Consider a subgroup without them."
             )
     return sentences
 
 
 def _kinds_without(
-    table: Dataset, has_level: Bools, adjustment: Adjustment, least: float
+    table: Dataset, has_level: Bools, adjusted: Names, least: float
 ) -> Iterator[tuple[str, Bools]]:
     """Each kind of at least `least` cases that lacks the level, in words and as rows."""
     numeric, states = table.domain.numeric, table.domain.states
-    for name in (name for name in adjustment.variables if name in numeric):
+    for name in (name for name in adjusted if name in numeric):
         values = table.column(name)
         low, high = values[has_level].min(), values[has_level].max()
         yield f"{name} below {low:.6g}", values < low
         yield f"{name} above {high:.6g}", values > high
-    codes = {v: table.column(v).astype(np.int64) for v in adjustment.variables if v not in numeric}
-    discrete = tuple(name for name in adjustment.confounders if name in codes)
+    codes = {v: table.column(v).astype(np.int64) for v in adjusted if v not in numeric}
+    discrete = tuple(codes)[:_MOST_JOINED]
     for names in (*zip(codes), *itertools.combinations(discrete, 2), discrete):
         sizes = [len(states(name)) for name in names]
         kinds, examples = number_rows([codes[name] for name in names], sizes, len(table))

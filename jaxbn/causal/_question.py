@@ -1,15 +1,19 @@
 """What is asked: which levels of the treatment are compared, on which outcome, and in whom."""
 
+import dataclasses
+import itertools
 import math
+import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jaxbn.causal._graph import as_names, check_roles
+from jaxbn.causal._graph import Names, as_names, check_roles
 from jaxbn.core import Dataset, Domain, InputError
-from jaxbn.core.internal import Bools, Floats, label
+from jaxbn.core.internal import Bools, Floats, label, listed, unknown
 from jaxbn.inference.internal import Evidence
 
 _CONTROL_WORDS = frozenset(
@@ -18,16 +22,36 @@ _CONTROL_WORDS = frozenset(
 """A state that is spelled as one of these is the control, unless the user names another."""
 
 
-class Estimate(NamedTuple):
-    """The outcome's mean, or the probability of each of its states, under each level.
+_MOST_LEVELS = 64
+"""Joint levels of several treatments that are compared by default, and subgroups."""
+
+Estimand = Literal["all", "treated", "overlap"]
+Level = tuple[float, ...]
+"""For each treatment, a dose or the position of a state."""
+
+
+class Comparison(NamedTuple):
+    """A level against the control. `part` is one of a mediated effect's, or "curve"."""
+
+    level: Level
+    part: str | None
+
+
+class Adjustment(NamedTuple):
+    """The variables that are adjusted for.
 
     Attributes:
-        means: [levels, states], with one state for a numeric outcome.
-        draws: [draws, levels, states] from the estimate's sampling distribution.
+        after: For any that come after some of the treatments, after how many.
     """
 
-    means: Floats
-    draws: Floats
+    variables: Names
+    after: tuple[tuple[str, int], ...] = ()
+
+    def histories(self, treatments: Names) -> list[Names]:
+        """Those that come before each treatment."""
+        after = dict(self.after)
+        steps = range(len(treatments))
+        return [tuple(v for v in self.variables if after.get(v, 0) <= i) for i in steps]
 
 
 def evidence_of(domain: Domain, given: Any, do: Any = None) -> Evidence:
@@ -67,63 +91,177 @@ def linear_terms(table: Dataset, name: str, values: Floats | None = None) -> Flo
     return np.asarray((transform.forward(values)[:, None] - centre) / scale)
 
 
+@dataclass(eq=False)
 class Question:
     """A question that has been checked against the variables.
 
     Attributes:
-        states: The outcome's states, or one None if it is numeric.
-        asked: The subgroup as the user gave it, of which `given` has the names.
-        levels: The control and then each treated level, as numbers or as positions of states.
-            `choose_levels` sets them.
+        treatments: In the order in which they act.
+        asked: The subgroup as the user gave it.
+        amounts: What each state of the outcome stands for, if its mean is wanted.
+        group: Which of the subgroups of `by` this question is about, in words.
+        levels: The control and then each treated level. `choose_levels` sets them.
+        curve: The doses at which a curve is estimated.
+        subgroups: The question about each subgroup of `by`, or else this one. `divide` sets them.
     """
 
-    def __init__(
-        self, domain: Domain, treatment: object, outcome: object, given: Mapping[Any, Any] | None
-    ) -> None:
-        self.domain, self.treatment, self.outcome = domain, label(treatment), label(outcome)
-        self.evidence = evidence_of(domain, given)
-        self.asked, self.given = respelled(domain, given or {}), as_names(given)
-        check_roles(domain.variables, self.treatment, self.outcome, self.given)
-        self.is_dose = self.treatment in domain.numeric
-        self.is_mean = self.outcome in domain.numeric
-        self.states = (None,) if self.is_mean else domain.states(self.outcome)
-        self.levels: tuple[float, ...] = ()
+    domain: Domain
+    treatments: Names
+    outcome: str
+    asked: Mapping[Any, Any]
+    estimand: Estimand = "all"
+    by: str | None = None
+    mediator: str | None = None
+    instruments: Names = ()
+    amounts: Floats | None = None
+    group: str | None = None
+    levels: tuple[Level, ...] = ()
+    curve: tuple[Level, ...] = ()
+
+    def __post_init__(self) -> None:
+        domain, self.subgroups = self.domain, [self]
+        self.evidence, self.asked = evidence_of(domain, self.asked), respelled(domain, self.asked)
+        self.given = as_names([*self.asked, *filter(None, [self.by])])
+        for name in self.treatments:
+            check_roles(domain.variables, name, self.outcome, self.given)
+        taken = {*self.treatments, self.outcome, *self.given}
+        for role, names in {"mediator": [self.mediator], "instrument": self.instruments}.items():
+            for name in filter(None, names):
+                if name not in domain:
+                    raise unknown(role, name, domain.variables)
+                if name in taken:
+                    raise InputError(f"{name!r} cannot be the {role} and have another role too")
+        self.is_dose = any(name in domain.numeric for name in self.treatments)
+        if self.estimand != "all" and self.is_dose:
+            raise InputError(
+                f"a dose has no treated group, so estimand={self.estimand!r} does not apply; choose "
+                "a subgroup with given (--given), or cut the dose into bins (--bins)"
+            )
+
+    @property
+    def treatment(self) -> str:
+        """The treatment, or all of them in words."""
+        return " and ".join(self.treatments)
+
+    @property
+    def is_mean(self) -> bool:
+        return self.outcome in self.domain.numeric or self.amounts is not None
+
+    @property
+    def states(self) -> Sequence[str | None]:
+        """The outcome's states, or one None for its mean."""
+        return (None,) if self.is_mean else self.domain.states(self.outcome)
+
+    @property
+    def ranged(self) -> Names:
+        """The variables that define a subgroup and still vary within it."""
+        fixed = self.evidence.values
+        return tuple(v for v in self.given if v in self.domain.numeric and v not in fixed)
+
+    @property
+    def all_levels(self) -> list[Level]:
+        return [*dict.fromkeys((*self.levels, *self.curve))]
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        parts = ("total", "direct", "indirect") if self.mediator else (None,)
+        asked = itertools.product(self.levels[1:], parts)
+        return [*map(Comparison._make, asked), *(Comparison(each, "curve") for each in self.curve)]
 
     def choose_levels(
-        self,
-        treated: Any,
-        control: Any,
-        occurring: Callable[[], list[float]],
+        self, treated: Any, control: Any, occurring: Callable[[str], list[float]]
     ) -> None:
         """Take the user's levels, or else choose among those that `occurring` gives, in order.
 
         For a numeric treatment those are a low and a high dose.
         """
-        is_list = isinstance(treated, Iterable) and not isinstance(treated, str)
-        named = [*map(self._level, treated if is_list else [] if treated is None else [treated])]
-        usual = occurring() if control is None or not named else []
-        if control is not None:
-            base = [self._level(control)]
-        else:
-            base = sorted((level for level in usual if level not in named), key=self._is_treated)
-        others = named or [level for level in usual[self.is_dose :] if level not in base[:1]]
-        if base and base[0] in others:
-            raise InputError(f"{self.words(base[0])} is both the treated level and the control")
+        is_list = isinstance(treated, Iterable) and not isinstance(treated, str | Mapping)
+        levels = [*treated] if is_list else [] if treated is None else [treated]
+        named, base = [*map(self._by_name, levels)], self._by_name(control)
+        choices = [
+            self._levels_of(name, [each[name] for each in named], base.get(name), occurring)
+            for name in self.treatments
+        ]
+        first = tuple(each[0] for each in choices)
+        others = [tuple(each[name] for name in self.treatments) for each in named]
+        if len(choices) == 1:
+            others = [(each,) for each in choices[0][1:]]
+        elif not others:
+            if math.prod(map(len, choices)) > _MOST_LEVELS:
+                raise InputError("the treatments have many joint levels; name some in treated")
+            others = sorted(
+                itertools.product(*choices), key=lambda x: sum(map(operator.eq, x, first))
+            )[:-1]
+        if first in others:
+            raise InputError(f"{self.words(first)} is both the treated level and the control")
+        self.levels = (first, *dict.fromkeys(others))
+
+    def _levels_of(
+        self,
+        name: str,
+        named: list[float],
+        control: float | None,
+        occurring: Callable[[str], list[float]],
+    ) -> list[float]:
+        """One treatment's control, and its other levels."""
+        usual, is_dose = occurring(name) if control is None or not named else [], name in self.domain.numeric
+        base = [] if control is None else [control]
+        if not base:
+            free = [x for x in usual if len(self.treatments) > 1 or x not in named]
+            base = sorted(free, key=lambda x: is_dose or not _is_control(self._named(name, x)))
+        others = named or [level for level in usual[is_dose:] if level not in base[:1]]
         if not base or not others:
-            raise InputError(f"there is no second value of {self.treatment!r} to compare with")
-        self.levels = (base[0], *dict.fromkeys(others))
+            raise InputError(f"there is no second value of {name!r} to compare with")
+        return [base[0], *others]
+
+    def _by_name(self, level: Any) -> dict[str, float]:
+        """A level as the user gave it."""
+        if level is None:
+            return {}
+        if not isinstance(level, Mapping):
+            level = dict.fromkeys(self.treatments, level)
+        if set(as_names(level)) != set(self.treatments):
+            raise InputError(f"a level needs a value for {listed(self.treatments)} and no others")
+        return {k: float(x) for k, x in evidence_of(self.domain, None, level).values.items()}
+
+    def divide(self, occurring: Sequence[float] = (), median: float = math.nan) -> None:
+        """Make a subgroup for each state of `by` that occurs, or for each side of its median."""
+        if self.by is None:
+            return
+        values: list[Any] = [(None, median), (np.nextafter(median, math.inf), None)]
+        words = [f"{self.by}{sign}{median:.12g}" for sign in ("<=", ">")]
+        if self.by in self.asked:
+            raise InputError(f"{self.by!r} cannot be in both by and given")
+        if self.by not in self.domain.numeric:
+            values = [self._named(self.by, each) for each in occurring]
+            words = [f"{self.by}={each}" for each in values]
+        if not 2 <= len(values) <= _MOST_LEVELS:
+            raise InputError(
+                f"by needs 2 to {_MOST_LEVELS} subgroups, and {self.by!r} gives {len(values)}"
+            )
+        self.subgroups = [
+            dataclasses.replace(self, asked={**self.asked, self.by: value}, by=None, group=group)
+            for value, group in zip(values, words, strict=True)
+        ]
 
     def described(self) -> dict[str, Any]:
         """The fields of a result that say what was asked."""
+        names = ("treatment", "outcome", "estimand", "by", "mediator", "instruments")
         subgroup = tuple(self.evidence.described())
-        return {"treatment": self.treatment, "outcome": self.outcome, "subgroup": subgroup}
+        return {name: getattr(self, name) for name in names} | {"subgroup": subgroup}
 
-    def named(self, level: float) -> str | float:
-        """A level as the user knows it."""
-        return level if self.is_dose else self.domain.states(self.treatment)[int(level)]
+    def setting(self, level: Level) -> dict[str, str | float]:
+        """Each treatment's value, as the user knows it."""
+        return {v: self._named(v, x) for v, x in zip(self.treatments, level, strict=True)}
 
-    def words(self, level: float) -> str:
-        return f"{self.treatment}={f'{level:.12g}' if self.is_dose else self.named(level)}"
+    def named(self, level: Level) -> str | float:
+        return self.words(level) if len(level) > 1 else self._named(self.treatment, *level)
+
+    def words(self, level: Level) -> str:
+        return ", ".join(f"{name}={as_text(x)}" for name, x in self.setting(level).items())
+
+    def _named(self, name: str, value: float) -> str | float:
+        return value if name in self.domain.numeric else self.domain.states(name)[int(value)]
 
     def in_subgroup(self, table: Dataset) -> Bools:
         """[rows] whether each case is in the subgroup."""
@@ -135,20 +273,33 @@ class Question:
 
     def outcomes(self, table: Dataset) -> Floats:
         """[rows, states] the outcome's numbers, or an indicator of each state."""
-        if self.is_mean:
+        if self.outcome in self.domain.numeric:
             return table.column(self.outcome)[:, None]
-        return linear_terms(table, self.outcome)
+        return self.as_asked(linear_terms(table, self.outcome))
 
-    def _level(self, value: Any) -> float:
-        return float(evidence_of(self.domain, None, {self.treatment: value}).values[self.treatment])
+    def as_asked(self, probabilities: Floats) -> Floats:
+        """[..., states] probabilities, or the mean that they imply if that is wanted."""
+        return probabilities if self.amounts is None else probabilities @ self.amounts[:, None]
 
-    def _is_treated(self, level: float) -> bool:
-        return self.is_dose or _plain(str(self.named(level))) not in _CONTROL_WORDS
+
+def as_text(level: str | float) -> str:
+    return level if isinstance(level, str) else f"{level:.12g}"
+
+
+def _is_control(state: object) -> bool:
+    return _plain(str(state)) in _CONTROL_WORDS
+
+
+def amounts_of(domain: Domain, name: str) -> Floats | None:
+    """The numbers that a variable's states spell, if it has three or more, as a count does."""
+    states = () if name in domain.numeric else domain.states(name)
+    are_numbers = all(re.fullmatch(r"-?\d+(\.\d+)?", each) for each in states)
+    return np.array(states, float) if are_numbers and len(states) > 2 else None
 
 
 def main_row(states: Sequence[str | None]) -> int:
     """The row that a sentence quotes: the first whose outcome is not a state such as "no"."""
-    return next((i for i, each in enumerate(states) if _plain(each or "") not in _CONTROL_WORDS), 0)
+    return next((i for i, each in enumerate(states) if not _is_control(each or "")), 0)
 
 
 def usual_doses(quantile: Callable[[float], float]) -> list[float]:

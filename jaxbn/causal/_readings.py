@@ -9,17 +9,16 @@ A search drops weak arcs, so a reading does not rely on an arc's absence. It est
 whether or not a path leads from the treatment to the outcome. It adjusts for the parents of the
 treatment and also for those of the outcome, so a confounder is missed only if both of its arcs are
 dropped. This is the double selection of Belloni, Chernozhukov and Hansen (2014). It also adjusts
-for whatever the user's knowledge places before the treatment, if there are cases enough.
+for whatever the user's knowledge places before the treatment.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxbn.causal._graph import Names
-from jaxbn.causal._question import Question
-from jaxbn.causal._regression import CASES_PER_TERM, MOST_TERMS
+from jaxbn.causal._question import Adjustment, Question
 from jaxbn.core import Constraints, Dag, Dataset, InputError
 from jaxbn.core.internal import (
     Arc,
@@ -37,13 +36,6 @@ from jaxbn.search import SearchSpace
 from jaxbn.search.internal import Directions
 
 
-class Adjustment(NamedTuple):
-    """The variables that are adjusted for, and those of them that the structure singles out."""
-
-    variables: Names
-    confounders: Names
-
-
 class Reading(NamedTuple):
     """The directions that were chosen, and the resulting structure.
 
@@ -59,9 +51,8 @@ class Readings:
     """Reads structures that were learned from this table, or from resamples of it.
 
     Attributes:
-        knowledge: The user's, and what the question adds to it.
-        places_outcome: Whether it adds that the outcome does not come first. It does if the tiers
-            list what comes before the treatment, and leave the outcome out or beside it.
+        knowledge: The user's, and what the question adds to it. If the tiers list what comes before
+            the treatment, and leave the outcome out or beside it, the outcome comes later.
         earlier: The variables that the treatment cannot affect, by that knowledge.
         later: Those that come after the treatment, by that knowledge.
         is_settled: Whether every structure that it allows leads to the same adjustment set.
@@ -73,12 +64,21 @@ class Readings:
         tier = {name: i for i, names in enumerate(knowledge.tiers) for name in names}
         ahead = {name: i - tier.get(treatment, i) for name, i in tier.items()}
         before = [name for name, steps in ahead.items() if steps < 0]
+        if mediator := question.mediator:
+            steps = [0, *(ahead[name] for name in (mediator, outcome) if name in ahead)]
+            if steps != sorted(steps):
+                raise InputError(
+                    f"the tiers do not place {mediator!r} between {treatment!r} and {outcome!r}"
+                )
+            ahead |= {name: ahead.get(name) or 1 for name in (mediator, outcome)}
+            backwards = itertools.combinations((outcome, mediator, treatment), 2)
+            knowledge &= Constraints(forbid=[*backwards])
         is_free = not ahead.get(outcome) and all(arc[0] != outcome for arc in knowledge.require)
-        self.places_outcome = bool(before) and is_free and outcome not in knowledge.roots
-        if self.places_outcome:
+        self._places_outcome = bool(before) and is_free and outcome not in knowledge.roots
+        if self._places_outcome:
             ahead[outcome] = 1
             knowledge &= Constraints(forbid=[(outcome, name) for name in (*before, treatment)])
-        self.knowledge = knowledge
+        self.knowledge, self._names = knowledge, table.variables
         self._space = space = SearchSpace(table.variables, knowledge)
         self._directions = Directions(space, table)
         self._at = space.names.index(treatment)
@@ -95,11 +95,21 @@ class Readings:
                 f"the tiers place {listed(later)} after {treatment!r}; choose the subgroup by "
                 "variables that the treatment cannot affect"
             )
-        numeric, states = table.domain.numeric, table.domain.states
-        n_terms = sum(1 if name in numeric else len(states(name)) for name in self.earlier)
-        has_room = n_terms <= min(table.n_cases / CASES_PER_TERM, MOST_TERMS)
-        self._always = self.earlier if has_room else set()
-        self.is_settled = {treatment, *self._always, *self.later} == set(space.names)
+        self.is_settled = {treatment, *self.earlier, *self.later} == set(space.names)
+
+    def settled(self) -> Adjustment:
+        """What every structure leads to, if the knowledge settles that."""
+        found = self._adjustment(Dag(self._space.names))
+        assert found is not None
+        return found
+
+    def assumed(self) -> tuple[str, ...]:
+        """A caution, if the question adds to the knowledge that the outcome does not come first."""
+        treatment, outcome = self._question.treatment, self._question.outcome
+        return (
+            f"The tiers do not say whether {treatment} or {outcome} comes first, so {treatment} is "
+            f"taken to. If instead {outcome} -> {treatment}, the effect is 0.",
+        ) * self._places_outcome
 
     def of(self, dag: Dag) -> list[Reading]:
         """Each reading. Those that adjust for most come first, and any without an effect last."""
@@ -161,14 +171,10 @@ class Readings:
         if outcome in dag.parents(treatment):
             return None
         affected = dag.descendants(treatment)
-        on_the_way = {outcome} | (affected & dag.ancestors(outcome))
+        on_the_way = {outcome, question.mediator or outcome} | (affected & dag.ancestors(outcome))
         parents = {parent for name in (treatment, *on_the_way) for parent in dag.parents(name)}
         later = affected | self.later | dag.descendants(*self._in_later_tiers)
-        ranged = set(question.evidence.ranges)
-        confounders = ranged | parents - (later - self.earlier) - {treatment, outcome}
+        confounders = parents - later | self.earlier | set(question.ranged)
         # A variable that has one value throughout the subgroup needs no term.
-        varied = [name for name in dag.variables if name not in question.evidence.values]
-        return Adjustment(
-            tuple(name for name in varied if name in confounders or name in self._always),
-            tuple(name for name in varied if name in confounders),
-        )
+        confounders -= {treatment, outcome, *question.given} - set(question.ranged)
+        return Adjustment(tuple(name for name in self._names if name in confounders))

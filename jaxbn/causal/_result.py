@@ -1,24 +1,27 @@
-"""What `effect` returns, and the words in which it says how the figures were made."""
+"""What `effect` returns, and how it is shown."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from jaxbn.causal import _pictures
-from jaxbn.causal._contrasts import Contrast
+from jaxbn.causal import _pictures, _wording
+from jaxbn.causal._contrasts import Contrast, Gap, Point
 from jaxbn.causal._finding import CausalFinding, Columns, number_format
 from jaxbn.causal._graph import Names
-from jaxbn.causal._question import main_row
+from jaxbn.causal._overlap import Overlap
+from jaxbn.causal._question import Estimand, as_text, main_row
 from jaxbn.core import Dag, Dataset, InputError
-from jaxbn.core.internal import Arc, stopped_by
+from jaxbn.core.internal import Arc
 from jaxbn.learning import LearnResult
+from jaxbn.learning.internal import Recipe
 from jaxbn.trust import Record, record
+from jaxbn.trust.internal import learn_to_the_end
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_ALTERNATIVES_SHOWN = 8
+_MOST_LISTED = 8
 
 
 class Alternative(NamedTuple):
@@ -29,6 +32,20 @@ class Alternative(NamedTuple):
     differences: tuple[float, ...]
 
 
+@dataclass
+class Learner:
+    """The structure behind an estimate, which is learned only if it is needed."""
+
+    recipe: Recipe
+    table: Dataset
+    found: LearnResult | None = None
+
+    def get(self) -> LearnResult:
+        if self.found is None:
+            self.found = learn_to_the_end(self.recipe, self.table)
+        return self.found
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Effect(CausalFinding):
     """The effect of a treatment on an outcome. `effect` returns one.
@@ -37,7 +54,13 @@ class Effect(CausalFinding):
     `if_control` are the outcome's mean, or the probability of its `state`, if every case had that
     level. Their `difference` has the interval `low` to `high`, and their `ratio` has `ratio_low` to
     `ratio_high`. `unadjusted`, `unadjusted_low`, `unadjusted_high` and `unadjusted_ratio` compare
-    the cases as they were treated. A figure that does not exist is None.
+    the cases as they were treated. A figure that does not exist is None. With `by` a row is about
+    one `group`, and with a mediator about one `part`: "total", "direct" or "indirect".
+
+    A hidden confounder would bring the difference to 0 if it explained the share `robustness` of
+    the variance that is left in both the treatment and the outcome, and it would bring the interval
+    to 0 with `interval_robustness`. For a probability, `e_value` is the risk ratio with each that it
+    would need.
 
     If some arcs are `undecided`, the difference can be anything from `least` to `most`, and the
     intervals span all `alternatives`. The other figures are then those of the first alternative.
@@ -46,8 +69,16 @@ class Effect(CausalFinding):
         treatment, outcome: Their names.
         subgroup: The conditions that were given, in words.
         effects: A row for each treated level, and for each state of a discrete outcome.
-        method: "adjustment"; with unobserved causes also "formula" or "linear formula"; on a
-            network "exact" or "weighting"; or "ruled out" by the user's structure or knowledge.
+        gaps: With `by`, how far each `group`'s effect is above that of the `other`, which is the
+            first. A row has `treated`, `state`, `part`, `difference`, `low` and `high` too.
+        curve: For a dose, the outcome's `mean` from `low` to `high` if every case had each `dose`.
+            A row has `group` and `state` too.
+        estimand, by, mediator, instruments: As they were asked for, or found in the structure.
+        method: "adjustment" or "instrument"; with unobserved causes also "formula" or "linear
+            formula"; "posterior" with a prior network; on a fitted network "exact" or "weighting";
+            or "ruled out" by the user's structure or knowledge.
+        overlap: How alike the groups are before and after weighting, if anything was adjusted for.
+        instrument_strength: The F statistic of the instruments' hold on the treatment.
         level: The intervals' nominal probability. None on a network, which gives no intervals.
         adjustment_set: The variables that were adjusted for, or None if there was no adjusting.
         formula: What was estimated, where no adjustment set is valid.
@@ -59,18 +90,29 @@ class Effect(CausalFinding):
         cautions: Sentences about kinds of case that are never treated, and doubtful directions.
         n_cases, n_groups: How many cases and groups the estimate is from. Survey weights make
             the first an effective number.
-        excluded: How many rows were left out, by the reason.
+        n_blocks: How many blocks the rows were cut into, if they depend on their neighbours.
+        excluded: How many rows are not among the cases, by the reason.
+        n_dropouts: How many of those lack only the outcome, and were weighted for.
         n_imputed: How many missing cells of the variables that were used were imputed.
         replicates: How many resamples the structure was learned from.
         stop_reason: "finished", or "time_limit" or "interrupted" if those were cut short.
-        learned: What `learn` gives on the table, if the structure was learned.
     """
 
     treatment: str
     outcome: str
     subgroup: Names
     effects: tuple[Contrast, ...]
-    method: Literal["adjustment", "formula", "linear formula", "exact", "weighting", "ruled out"]
+    gaps: tuple[Gap, ...]
+    curve: tuple[Point, ...]
+    estimand: Estimand
+    by: str | None
+    mediator: str | None
+    instruments: Names
+    method: Literal[
+        "adjustment", "instrument", "formula", "linear formula", "posterior", "exact", "weighting", "ruled out"
+    ]
+    overlap: Overlap | None = None
+    instrument_strength: float | None = None
     level: float | None = None
     adjustment_set: Names | None = None
     formula: str | None = None
@@ -81,57 +123,51 @@ class Effect(CausalFinding):
     cautions: tuple[str, ...] = ()
     n_cases: float | None = None
     n_groups: int | None = None
+    n_blocks: int | None = None
     excluded: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    n_dropouts: int = 0
     n_imputed: int = 0
     replicates: int = 0
     stop_reason: str = "finished"
-    learned: LearnResult | None = dataclasses.field(default=None, compare=False)
+    _learned: Learner | None = dataclasses.field(default=None, compare=False)
+    _from_tiers: bool = False
     _n_surveyed: int | None = None  # the rows, if n_cases is a sum of scaled survey weights
     _given: tuple[Dataset, Dag, dict[str, Any]] | None = dataclasses.field(
         default=None, compare=False
     )
 
     @property
+    def learned(self) -> LearnResult | None:
+        """What `learn` gives on the table, unless the structure was given or was not needed.
+
+        Where the knowledge settles what is adjusted for, it is learned on first use.
+        """
+        return None if self._learned is None else self._learned.get()
+
+    @property
     def assumptions(self) -> tuple[str, ...]:
         """What must be true for the figures to be an effect. The table cannot show any of it."""
-        treatment, outcome = self.treatment, self.outcome
-        if self.learned is not None:
-            found = [
-                f"Every common cause of {treatment} and {outcome} was measured, and without error.",
-                f"{treatment} affects none of the variables that are adjusted for.",
-            ]
-        else:
-            found = ["The arcs are causal, and no arc or common cause has been left out."]
-        if self.n_cases is None or self.method == "ruled out":
-            return tuple(found)
-        found += [
-            f"Every kind of case could have had each level of {treatment}.",
-            f"Each level of {treatment} is one well-defined action, and acts on that case alone.",
-        ]
-        if self.method == "linear formula":
-            found.append("Each variable's mean is linear and additive in those before it.")
-        if any(reason.endswith("is missing") for reason in self.excluded):
-            found.append(f"Rows were not left out because of what {outcome} was or would be.")
-        if self.n_imputed:
-            found.append("The imputed cells are missing at random.")
-        return tuple(found)
+        return _wording.assumptions(self)
 
     def plot(self) -> "Figure":
-        """Draw each difference with its interval, beside the unadjusted one."""
+        """Draw each difference with its interval, beside the unadjusted one, and a dose's curve."""
         names = [", ".join(self._names(row)) for row in self.effects]
         what = "mean" if self.effects[0].state is None else "probability"
+        curve = () if self.undecided or self.method == "ruled out" else self.curve
+        labels = self.treatment, f"{what} of {self.outcome}"
         return _pictures.forest(
-            self._title(), f"difference in {what}", self.level, names, self.effects
+            _wording.title(self), f"difference in {what}", self.level, names, self.effects, curve, labels
         )
 
     def _names(self, row: Contrast) -> list[str]:
-        levels = (f"{x:.12g}" if isinstance(x, float) else x for x in (row.treated, row.control))
-        state = [] if row.state is None else [f"{self.outcome}={row.state}"]
-        return [" vs ".join(levels), *state]
+        return [*self._key(row).values()]
 
-    def _title(self) -> str:
-        within = f", given {', '.join(self.subgroup)}" if self.subgroup else ""
-        return f"The effect of {self.treatment} on {self.outcome}{within}"
+    def _key(self, row: Contrast) -> dict[str, str]:
+        """What tells a row from the others, by its column's heading."""
+        state = None if row.state is None else f"{self.outcome}={row.state}"
+        levels = f"{as_text(row.treated)} vs {as_text(row.control)}"
+        cells = {"group": row.group, "levels": levels, "outcome": state, "effect": row.part}
+        return {name: cell for name, cell in cells.items() if cell is not None}
 
     def _columns(self) -> Columns:
         return {name: [getattr(row, name) for row in self.effects] for name in Contrast._fields}
@@ -145,9 +181,6 @@ class Effect(CausalFinding):
     def _shown(self) -> tuple[list[str], list[list[str]]]:
         number, ratio = self._format(), number_format([1.0])
 
-        def between(show: Callable[..., str], low: float | None, high: float | None) -> str:
-            return "" if low is None else f" ({show(low)} to {show(high)})"
-
         rows = []
         for row in self.effects:
             difference, figures = number(row.difference), (row.if_treated, row.if_control)
@@ -156,26 +189,47 @@ class Effect(CausalFinding):
             cells = {
                 "if treated": number(figures[0]),
                 "if control": number(figures[1]),
-                "difference": difference + between(number, row.low, row.high),
-                "ratio": ratio(row.ratio) + between(ratio, row.ratio_low, row.ratio_high),
+                "difference": difference + _between(number, row.low, row.high),
+                "ratio": ratio(row.ratio) + _between(ratio, row.ratio_low, row.ratio_high),
                 "unadjusted": number(row.unadjusted)
-                + between(number, row.unadjusted_low, row.unadjusted_high),
+                + _between(number, row.unadjusted_low, row.unadjusted_high),
             }
-            if self.undecided:  # no one alternative is shown as if it were the answer
-                cells = {name: cells[name] for name in ("difference", "unadjusted")}
-            rows.append([*self._names(row), *cells.values()])
-        return [self.treatment, *["outcome"] * (row.state is not None), *cells], rows
+            rows.append(self._key(row) | cells)
+        # No one alternative is shown as if it were the answer.
+        hidden = ("if treated", "if control", "ratio") if self.undecided else ()
+        names = [name for name in rows[0] if name not in hidden and any(x[name] for x in rows)]
+        header = [self.treatment if name == "levels" else name for name in names]
+        return header, [[row[name] for name in names] for row in rows]
 
     def _notes(self) -> list[str]:
         intervals = "" if self.level is None else f", with {100 * self.level:g}% intervals"
         return [
-            f"{self._title()}{intervals}.",
+            f"{_wording.title(self)}{intervals}.",
+            *self._gaps(),
             *self._open_directions(),
-            *self._how(),
-            *self._rows_used(),
+            *_wording.estimator(self, in_full=False),
+            *self._checks(),
             *(f"Caution: {each}" for each in self.cautions),
-            *(f"Assumed: {each}" for each in self.assumptions),
+            f"Assumed: {' '.join(self.assumptions)}",
         ]
+
+    def _checks(self) -> list[str]:
+        balance = [] if self.overlap is None or self.undecided else [self.overlap._methods()]
+        return [*balance, *_wording.robustness(self), *_wording.rows_used(self)]
+
+    def _gaps(self) -> list[str]:
+        """Those of the state that a sentence quotes."""
+        state = self.effects[main_row([row.state for row in self.effects])].state
+        number, gaps = self._format(), [each for each in self.gaps if each.state == state]
+        has_levels, lines = len({each.treated for each in gaps}) > 1, []
+        for each in gaps[:_MOST_LISTED] if not self.undecided else ():
+            of = f" of {as_text(each.treated)}" * has_levels
+            of += f" on {self.outcome}={state}" * (state is not None)
+            lines.append(
+                f"The {each.part + ' ' if each.part else ''}effect{of} with {each.group}, less that "
+                f"with {each.other}, is {number(each.difference)}{_between(number, each.low, each.high)}."
+            )
+        return lines + ["The others are in gaps."] * (len(gaps) > _MOST_LISTED)
 
     def _open_directions(self) -> list[str]:
         if not self.undecided:
@@ -187,85 +241,27 @@ class Effect(CausalFinding):
             f"The data leave the direction of {links} open, so the effect is a range. Decide it "
             "with tiers (--tiers) or forbid (--forbid)."
         ]
-        for arcs, adjusted, found in self.alternatives[:_MOST_ALTERNATIVES_SHOWN]:
+        for arcs, adjusted, found in self.alternatives[:_MOST_LISTED]:
             how = "" if adjusted is None else f", adjusted for {', '.join(adjusted) or 'nothing'}"
             case = " and ".join(" -> ".join(arc) for arc in arcs)
             lines.append(
                 f"If {case}, then{row} the difference is {self._format()(found[at])}{how}."
             )
-        if (more := len(self.alternatives) - _MOST_ALTERNATIVES_SHOWN) > 0:
+        if (more := len(self.alternatives) - _MOST_LISTED) > 0:
             lines.append(f"There are {more:,} more ways to direct them; see alternatives.")
         return lines
 
-    def _how(self) -> list[str]:
-        treatment, outcome, names = self.treatment, self.outcome, self.adjustment_set
-        adjusted = ", ".join(names or ()) or "nothing"
-        no_interval = "It takes the network's parameters as true, so it has no sampling interval."
-        model = "a logistic" if self.effects[0].state is not None else "a"
-        sentences = {
-            "ruled out": [
-                f"The structure or knowledge that was given allows no path from {treatment} to "
-                f"{outcome}, so the effect is 0 by assumption."
-            ],
-            "exact": ["The effect was computed exactly from the network.", no_interval],
-            "weighting": ["The effect was computed by sampling from the network.", no_interval],
-            "formula": [f"No adjustment set is valid. The estimate is of {self.formula}."],
-            "linear formula": [
-                f"No adjustment set is valid. The estimate is of {self.formula}, by linear "
-                "regressions."
-            ],
-            "adjustment": [
-                f"The estimate is the g-formula with {model} multilevel regression, adjusted for "
-                f"{adjusted}."
-            ]
-            * (names is not None and not self.undecided),
-        }[self.method]
-        if self.unobserved:
-            sentences.append(f"Declared as unobserved: {'; '.join(self.unobserved)}.")
-        if self.selected:
-            sentences.append(
-                f"The cases were selected by {', '.join(self.selected)}, and the effect is that in "
-                "a population with their mix of the variables adjusted for."
-            )
-        if self.method == "ruled out" and names is not None:
-            sentences.append(
-                f"In case the arc {treatment} -> {outcome} is missing from it, the intervals allow "
-                f"for that arc, adjusted for {adjusted}."
-            )
-        elif self.replicates:
-            sentences.append(
-                "The intervals allow for sampling error and for the choice of structure, which was "
-                f"learned again from {self.replicates:,} resamples."
-            )
-            if self.stop_reason != "finished":
-                sentences.append(f"{stopped_by(self.stop_reason)}: no more had finished.")
-        elif self.learned is not None:
-            sentences.append(
-                "The knowledge settles what is adjusted for, whatever structure is learned. The "
-                "intervals allow for sampling error."
-            )
-        elif self.level is not None and self.method != "ruled out":
-            sentences.append("The intervals allow for sampling error, under the given structure.")
-        return sentences
-
-    def _rows_used(self) -> list[str]:
-        if self.n_cases is None:
-            return []
-        groups = "" if self.n_groups is None else f" in {self.n_groups:,} independent groups"
-        weighted = ", with survey weights" if self._n_surveyed else ""
-        text = f"There were {self._n_surveyed or self.n_cases:,.0f} cases{groups}{weighted}."
-        if self.excluded:
-            reasons = "; ".join(f"{count:,} ({why})" for why, count in self.excluded.items())
-            text += f" Rows left out: {reasons}."
-        if self.n_imputed:
-            text += f" {self.n_imputed:,} missing cells were filled by multiple imputation."
-        return [text]
+    def _html_below_caption(self) -> str:
+        if self.overlap is None or self.undecided:
+            return super()._html_below_caption()
+        summary = "<summary>Overlap and balance</summary>"
+        return f"{super()._html_below_caption()}<details open>{summary}{self.overlap._repr_html_()}</details>"
 
     def _methods(self) -> str:
         links = " and ".join("–".join(arc) for arc in self.undecided)
-        range_ = f"It is the range of the g-formula over the directions of {links}."
-        sentences = [f"{self._title()} was assessed.", *[range_] * bool(links), *self._how()]
-        return " ".join(sentences + self._rows_used())
+        range_ = f"It is the range of the estimates over the directions of {links}."
+        sentences = [f"{_wording.title(self)} was assessed.", *[range_] * bool(links)]
+        return " ".join(sentences + _wording.estimator(self, in_full=True) + self._checks())
 
     def to_record(self) -> Record:
         """Internal: the network behind the estimate. Of a given structure, it is the part that was
@@ -279,3 +275,7 @@ class Effect(CausalFinding):
             )
         table, dag, options = self._given
         return record(table, structure=dag, **options)
+
+
+def _between(show: Callable[..., str], low: float | None, high: float | None) -> str:
+    return "" if low is None else f" ({show(low)} to {show(high)})"

@@ -1,50 +1,52 @@
 """The rows that a question is answered from, and the estimates on them.
 
-Rows that lack the treatment, the outcome or a variable of the subgroup are left out. Missing cells
-of other variables are imputed several times from a network, and the draws from all imputations are
-pooled (Schomaker and Heumann 2018).
+Rows that lack a treatment or a variable of the subgroup are left out. Rows that lack the outcome
+still belong to the population, and missing cells of other variables are imputed.
 """
 
+import dataclasses
 import functools
-import re
-from collections.abc import Callable
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from jaxbn.causal import _regression
-from jaxbn.causal._contrasts import Resamples, contrasts
+from jaxbn.causal._contrasts import Estimate, Resamples, figures
+from jaxbn.causal._estimation import _instrument
+from jaxbn.causal._estimation._assignment import Weighing
+from jaxbn.causal._estimation._missing import completed_outcomes, imputations
+from jaxbn.causal._estimation._robust import doubly_robust
+from jaxbn.causal._estimation._sampling import Linearised, drawn, pooled
+from jaxbn.causal._estimation._serial import serial_blocks
 from jaxbn.causal._graph import Names
+from jaxbn.causal._overlap import Weighed, check_support, overlap_of
 from jaxbn.causal._positivity import never_treated
-from jaxbn.causal._question import Estimate, Question, usual_doses
-from jaxbn.causal._readings import Adjustment
+from jaxbn.causal._question import Adjustment, Question, usual_doses
 from jaxbn.causal._result import Effect
-from jaxbn.core import Dataset, InputError, Network
-from jaxbn.core.internal import notify, warn
-from jaxbn.inference import impute
+from jaxbn.core import Dataset, InputError
+from jaxbn.core.internal import Bools, listed, warn
 from jaxbn.learning.internal import Recipe
 from jaxbn.trust.internal import check_groups, count_groups
 
-_IMPUTATIONS, _DRAWS = 10, 4000
-"""Imputed tables, and draws for each estimate."""
-
-_NO_ADJUSTMENT = Adjustment((), ())
+_POINTS_OF_A_CURVE = 15
+_STRONG_INSTRUMENT = 10
+"""The usual least F statistic (Staiger and Stock 1997)."""
 
 
 class Study:
     """A question with its table.
 
     Attributes:
-        table: The rows that show the treatment, the outcome and the subgroup's variables.
-        usable: Those of them in which nothing but the treatment was set by an experiment.
+        table: The rows that show the treatments and the subgroup's variables.
+        usable: Those of them in which nothing but a treatment was set by an experiment.
         rows: Those of them that are in the subgroup.
-        imputed: The table itself, or after `impute` several completions of it.
-        adjusted: The estimate under an adjustment, which is made only once.
+        seen: The table of those that also show the outcome.
+        facts: The fields of the result that are known so far.
     """
 
     def __init__(self, question: Question, table: Dataset, recipe: Recipe, level: float) -> None:
         self.question, self.recipe, self.level = question, recipe, level
-        self.rng = np.random.default_rng([recipe.seed, 1])  # not the bootstrap's stream
         self.excluded = {"a cell is missing": table.n_left_out} if table.n_left_out else {}
         kept = table.weights > 0
 
@@ -53,120 +55,241 @@ class Study:
                 self.excluded[reason] = count
             kept[rows] = False
 
-        for name in (question.treatment, question.outcome, *question.given):
+        for name in (*question.treatments, *question.given):
             exclude(np.isnan(table.column(name)), f"{name} is missing")
         self.table, shown = table.take(kept), kept.copy()
         self.table = self.table.with_metadata(n_left_out=sum(self.excluded.values()))
-        if table.intervened is not None:
-            others = np.delete(table.intervened, table.domain.index(question.treatment), axis=1)
-            exclude(others.any(axis=1), "another variable was set")
+        for name in set(table.variables).difference(question.treatments):
+            exclude(table.was_set(name), "another variable was set")
         self.usable = kept[shown]
         exclude(~question.in_subgroup(table), "outside the subgroup")
+        self.rows, n_rows = kept[shown], int(kept.sum())
+        exclude(np.isnan(table.column(question.outcome)), f"{question.outcome} is missing")
         if not kept.any():
             reasons = "; ".join(f"{why}: {n:,}" for why, n in self.excluded.items())
             if question.evidence.values.keys() & table.domain.numeric.keys():
                 reasons += "; a numeric variable takes a range, as in given={'age': (40, 60)}"
             raise InputError(f"no row is left to estimate the effect from ({reasons})")
-        self.rows, self._seen = kept[shown], table.take(kept)
-        check_groups(self._seen)
-        self.imputed = [self.table]
-        self.adjusted = functools.cache(self._adjusted)
+        self.seen = table.take(kept)
+        check_groups(self.seen)
+        self.facts: dict[str, Any] = {"n_dropouts": n_rows - len(self.seen)}
+        self._completions: dict[Names, list[Dataset]] = {}
+        self._estimated = functools.cache(self._estimate)
 
-    def usual_levels(self) -> list[float]:
-        doses, weights = self._seen.column(self.question.treatment), self._seen.weights
-        if not self.question.is_dose or not np.ptp(doses):
-            return list(np.unique(doses).tolist())
-        return usual_doses(
-            lambda p: float(np.quantile(doses, p, weights=weights, method="inverted_cdf"))
-        )
+    def for_learning(self) -> Dataset:
+        """The rows that show the outcome too, in the subgroup or not."""
+        table = self.table.take(~np.isnan(self.table.column(self.question.outcome)))
+        return table.with_metadata(n_left_out=table.n_left_out + len(self.table) - len(table))
+
+    def choose_levels(self, treated: Any, control: Any) -> None:
+        """Settle the levels, a dose's curve and the subgroups."""
+        question = self.question
+        question.choose_levels(treated, control, self._usual_levels)
+        if question.is_dose and len(question.treatments) == 1:
+            if question.instruments and treated is None:  # the custom is to give it for one unit
+                (low,), (high,) = question.levels
+                question.levels = (low,), (min(high, low + 1),)
+            elif not (question.mediator or question.instruments):
+                question.curve = tuple(zip(self._doses_of_a_curve()))
+        if question.by in question.domain.numeric:
+            values = self.seen.column(question.by)
+            below = values[values < values.max()].max(initial=values.min())
+            question.divide(median=min(self._quantile(question.by, 0.5), below))
+        elif question.by:
+            question.divide(self._usual_levels(question.by))
+
+    def _quantile(self, name: str, share: float) -> float:
+        values, weights = self.seen.column(name), self.seen.weights
+        return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+
+    def _usual_levels(self, name: str) -> list[float]:
+        values = self.seen.column(name)
+        if name not in self.question.domain.numeric or not np.ptp(values):
+            return list(np.unique(values).tolist())
+        return usual_doses(functools.partial(self._quantile, name))
+
+    def _doses_of_a_curve(self) -> list[float]:
+        name, shares = self.question.treatment, np.linspace(0.02, 0.98, _POINTS_OF_A_CURVE)
+        if len(doses := np.unique(self.seen.column(name))) > _POINTS_OF_A_CURVE:
+            doses = np.unique([self._quantile(name, each) for each in shares])
+        return list(doses.tolist())
 
     def check_variation(self) -> None:
         """Refuse a question that these rows say nothing about."""
-        question, doses = self.question, self._seen.column(self.question.treatment)
-        if not np.ptp(doses):
-            raise InputError(f"every case has {question.words(doses[0])}, so none can be compared")
-        is_constant = not np.ptp(self._seen.column(question.outcome))
-        if is_constant and len(question.states) == 1:  # a state that never occurs gets an interval
+        question, numeric = self.question, self.question.domain.numeric
+        if not np.ptp(self.seen.column(question.outcome)) and len(question.states) == 1:
             raise InputError(f"every case has the same {question.outcome!r}, so no effect can show")
-        for level in (each for each in question.levels if not (question.is_dose or each in doses)):
-            raise InputError(f"no case has {question.words(level)}, so nothing shows its effect")
-
-    def suggest_mean(self) -> None:
-        """A count or a score of few values is read as states, though its mean may be wanted."""
-        outcome, states = self.question.outcome, self.question.states
-        if len(states) > 2 and all(re.fullmatch(r"-?\d+(\.\d+)?", each or "") for each in states):
-            notify(
-                f"{outcome!r} has few values, so each is a state; for the effect on its mean, give "
-                f"numeric=[{outcome!r}] (--numeric {outcome})"
+        for subgroup in question.subgroups:
+            seen = self.seen.take(subgroup.in_subgroup(self.seen))
+            case = "case" if subgroup.group is None else f"case with {subgroup.group}"
+            for name in (*question.treatments, *question.instruments, *filter(None, [question.mediator])):
+                if len(np.unique(seen.column(name))) < 2:
+                    raise InputError(f"every {case} has the same {name!r}, so none can be compared")
+            for level in question.levels:
+                pairs = zip(question.treatments, level, strict=True)
+                matches = [seen.column(name) == x for name, x in pairs if name not in numeric]
+                if not np.all(matches, axis=0).any():
+                    raise InputError(
+                        f"no {case} has {question.words(level)}, so nothing shows its effect"
+                    )
+        if question.instruments and len(self._usual_levels(question.treatment)) > 2:
+            raise InputError(
+                f"an instrument needs a treatment that is a number or has two states; give numeric "
+                f"(--numeric) if the states of {question.treatment!r} are amounts"
             )
 
-    def impute(self, network: Network) -> None:
-        """Make the imputed tables. A row of many cases is imputed as one."""
-        table, seeds = self.table, self.rng.integers(2**31, size=_IMPUTATIONS).tolist()
-        self.imputed = []
-        for seed in seeds:
-            filled = impute(network, table, fill="draw", seed=seed, progress=False).data
-            self.imputed.append(filled)
+    def allow_for_order(self, covariates: Names) -> None:
+        """Group the rows in blocks if they depend on their neighbours. Call it before estimating."""
+        question = self.question
+        table = self.table.select((*covariates, *self.roles, question.outcome))
+        rows = np.flatnonzero(self.rows & ~table.is_missing.any(axis=1))
+        if len(rows) > 2 and (blocks := serial_blocks(question, table.take(rows), covariates)) is not None:
+            groups = blocks[np.searchsorted(rows, range(len(table))).clip(0, len(rows) - 1)]
+            self.table = self.table.with_metadata(groups=groups)
+            self.facts["n_blocks"] = len(np.unique(blocks))
+
+    @property
+    def roles(self) -> Names:
+        """The variables that lie on the way to the outcome, in order."""
+        question = self.question
+        return (*question.instruments, *question.treatments, *filter(None, [question.mediator]))
+
+    def completions(self, covariates: Names, others: Names, *, of_outcome: bool = False) -> list[Dataset]:
+        """Tables in which these are not missing, and which have the outcome and the subgroup too."""
+        question, table = self.question, self.table
+        covariates = tuple(dict.fromkeys((*question.given, *covariates)))
+        names = tuple(dict.fromkeys((*covariates, *others, question.outcome)))
+        needed = names if of_outcome else tuple(v for v in names if v != question.outcome)
+        if table.select(needed).is_complete:
+            return [table]
+        for name in (name for name in needed if np.isnan(table.column(name)).all()):
+            raise InputError(f"every cell of {name!r} is missing, so it cannot be adjusted for")
+        # Those of a larger set serve too, which spares a fit for each resample's structure.
+        key = next((each for each in self._completions if {*each} >= {*names}), names)
+        if key not in self._completions:
+            columns, found = [*map(table.domain.index, needed)], []
+            for each in imputations(table.select(names), covariates, self.recipe):
+                cells = table.cells.copy()
+                cells[:, columns] = np.transpose([each.column(name) for name in needed])
+                found.append(table.with_cells(cells))
+            self._completions[key] = found
+        return self._completions[key]
 
     def n_missing(self, names: Names) -> int:
         return sum(int(np.isnan(self.table.column(name)[self.rows]).sum()) for name in names)
 
-    def pooled(
-        self, names: Names, estimate: Callable[[Dataset, int], Estimate], draws: int
-    ) -> Estimate:
-        """An estimate from these columns, over all imputations if they have missing cells."""
-        tables = self.imputed if not self.table.select(names).is_complete else self.imputed[:1]
-        means, drawn = zip(
-            *(estimate(table, draws // len(tables)) for table in tables), strict=True
-        )
-        return Estimate(np.mean(means, axis=0), np.concatenate(drawn))
-
-    def _adjusted(self, adjustment: Adjustment | None) -> Estimate:
+    def adjusted(self, adjustment: Adjustment | None) -> Estimate:
         """The estimate under an adjustment, or with None under no effect at all."""
-        question, seen = self.question, self._seen
-        if adjustment is None:
-            mean = np.average(question.outcomes(seen), axis=0, weights=seen.weights)
-            means = np.tile(mean, (len(question.levels), 1))
-            return Estimate(means, np.broadcast_to(means, (_DRAWS, *means.shape)))
-        names = (question.treatment, *adjustment.variables)
+        question = self.question
+        if adjustment is not None:
+            found, _ = self._estimated(adjustment)
+            return _instrument.as_effect(question, found) if question.instruments else found
+        like = self._crude
+        tables = (self.seen.take(each.in_subgroup(self.seen)) for each in question.subgroups)
+        own = np.array([np.average(question.outcomes(x), 0, x.weights) for x in tables])
+        means = np.broadcast_to(own.repeat(len(question.comparisons), 0)[:, None], like.means.shape)
+        return Estimate(means, np.broadcast_to(means, like.draws.shape), np.nan * like.scales)
 
-        def estimate(table: Dataset, draws: int) -> Estimate:
-            rows = table.select((*names, question.outcome)).take(self.rows)
-            if rows.weight_kind == "counts" and rows.groups is None:
-                rows = rows.distinct()
-            return _regression.standardised(question, rows, *adjustment, draws, self.rng)
+    def _estimate(self, adjustment: Adjustment) -> tuple[Estimate, list[Weighed]]:
+        """With an instrument it is that of the two covariances."""
+        question, names = self.question, adjustment.variables
+        tables = self.completions(names, self.roles)
+        taken = {*names, *self.roles, question.outcome, *question.given}
+        complete = (v for v in self.table.variables if not np.isnan(self.table.column(v)).any())
+        later = tuple(v for v in complete if v not in taken) if self.facts["n_dropouts"] else ()
+        parts, weighed = [], []
+        for subgroup in question.subgroups:
+            found: list[tuple[Linearised, list[Weighing]]] = []
+            for table in self._tables(tables, subgroup, (*names, *later), self.rows):
+                known = (*names, *(v for v in self.roles if v not in question.treatments))
+                outcomes = completed_outcomes(question, table, known, later)
+                if question.instruments:
+                    found.append((_instrument.covariances(question, table, outcomes, adjustment), []))
+                else:
+                    found.append(doubly_robust(question, table, outcomes, adjustment))
+            parts.append(pooled([each for each, _ in found]))
+            weighed.append(Weighed(subgroup, table, found[-1][1]))
+        are_probabilities = not (question.is_mean or question.instruments)
+        return drawn(parts, are_probabilities=are_probabilities), weighed
 
-        return self.pooled(names, estimate, _DRAWS)
+    def _tables(
+        self, tables: list[Dataset], subgroup: Question, names: Names, rows: Bools
+    ) -> Iterator[Dataset]:
+        names = tuple(dict.fromkeys((*names, *self.roles, subgroup.outcome)))
+        for table in tables:
+            own = table.take(rows & subgroup.in_subgroup(table)).select(names)
+            yield own.distinct() if own.weight_kind == "counts" and own.groups is None else own
 
-    def cautions(self, adjustment: Adjustment | None) -> tuple[str, ...]:
-        """Warn of the kinds of case that never get some level, and return the warnings."""
+    @functools.cached_property
+    def _crude(self) -> Estimate:
+        """The cases that show the outcome, compared as they were treated."""
+        question, nothing = self.question, Adjustment(())
+        plain = dataclasses.replace(question, estimand="all", mediator=None, instruments=())
+        rows, parts = self.rows & ~np.isnan(self.table.column(question.outcome)), []
+        for subgroup in question.subgroups:
+            [table] = self._tables([self.table], subgroup, (), rows)
+            parts.append(doubly_robust(plain, table, plain.outcomes(table), nothing)[0])
+        means, draws, scales = drawn(parts, are_probabilities=not question.is_mean)
+        at = np.arange(len(means)).repeat(len(question.comparisons) // len(plain.comparisons))
+        return Estimate(means[at], draws[:, at], scales[at])
+
+    def check(self, adjustment: Adjustment | None) -> tuple[str, ...]:
+        """Refuse an estimate that the rows cannot support, and warn of one that they hardly do."""
         if adjustment is None:
             return ()
-        found = never_treated(self.question, self.imputed[0].take(self.rows), adjustment)
-        for sentence in found:
+        question, (estimate, weighed) = self.question, self._estimated(adjustment)
+        mediator = [question.mediator] if question.mediator else []
+        self.facts["n_imputed"] = self.n_missing((*adjustment.variables, *question.instruments, *mediator))
+        if question.instruments:
+            return self.warned(self._of_instruments(_instrument.strength(estimate)))
+        found = check_support(question, weighed, adjustment)
+        if adjustment.variables:
+            self.facts["overlap"] = overlap_of(question, weighed, adjustment)
+        return self.warned(found + self.never_treated(adjustment.variables))
+
+    def under(self, adjustment: Adjustment, *, is_ruled_out: bool = False, cautions: Names = ()) -> Effect:
+        """The result of one adjustment. If the effect is ruled out, that gives only the interval."""
+        self.allow_for_order(adjustment.variables)
+        facts = {"cautions": self.check(adjustment) + cautions, "adjustment_set": adjustment.variables}
+        readings = [self.adjusted(None)] * is_ruled_out + [self.adjusted(adjustment)]
+        method = "instrument" if self.question.instruments else "adjustment"
+        method = "ruled out" if is_ruled_out else method
+        return self.result(readings[:1], [(readings, 1)], method=method, **facts)
+
+    def never_treated(self, names: Names) -> list[str]:
+        if len(self.question.treatments) > 1:
+            return []
+        table = self.completions(names, self.roles)[0]
+        return never_treated(self.question, table.take(self.rows), names)
+
+    def _of_instruments(self, strength: float) -> list[str]:
+        from scipy.special import ndtri
+
+        question, self.facts["instrument_strength"] = self.question, strength
+        weak = f"{listed(question.instruments)} hardly moves {question.treatment!r} (F = {strength:.1f})"
+        if math.sqrt(strength) <= ndtri((1 + self.level) / 2):
+            raise InputError(f"the instrument {weak}, so the interval would have no ends")
+        return [f"The instrument {weak}, so trust only the interval."] * (strength < _STRONG_INSTRUMENT)
+
+    @staticmethod
+    def warned(sentences: list[str]) -> tuple[str, ...]:
+        for sentence in sentences:
             warn(sentence)
-        return tuple(found)
+        return tuple(sentences)
 
     def result(
         self, readings: list[Estimate], resamples: Resamples = (), tail: float = 0, **fields: Any
     ) -> Effect:
         """The result. By default the interval is that of the one reading, and has usual tails."""
-        crude, usual = self.adjusted(_NO_ADJUSTMENT), (1 - self.level) / 2
-        rows = contrasts(
-            self.question,
-            [each.means for each in readings],
-            crude.means,
-            resamples or [([readings[0].draws], 1)],
-            crude.draws,
-            (tail or usual, usual),
-        )
+        usual, seen = (1 - self.level) / 2, self.seen
+        resamples = resamples or [(readings[:1], 1)]
         return Effect(
             **self.question.described(),
-            effects=rows,
+            **figures(self.question, readings, self._crude, resamples, (tail or usual, usual)),
             level=self.level,
-            n_cases=self._seen.n_cases,
-            n_groups=count_groups(self._seen),
+            n_cases=seen.n_cases,
+            n_groups=count_groups(seen),
             excluded=self.excluded,
-            _n_surveyed=len(self._seen) if self._seen.weight_kind == "survey" else None,
-            **fields,
+            _n_surveyed=len(seen) if seen.weight_kind == "survey" else None,
+            **self.facts | fields,
         )

@@ -8,9 +8,11 @@ from typing import Any
 from jaxbn.cli._spellings import comma_separated
 
 
-def add_question_flags(parser: argparse.ArgumentParser) -> None:
+def add_question_flags(parser: argparse.ArgumentParser, *, takes_several: bool = False) -> None:
     flag = parser.add_argument
-    flag("--treatment", required=True, metavar="NAME", help="The variable that would be changed.")
+    help = "The variable that would be changed." + " It may be repeated." * takes_several
+    action = "append" if takes_several else "store"
+    flag("--treatment", action=action, required=True, metavar="NAME", help=help)
     flag("--outcome", required=True, metavar="NAME", help="The variable that it may affect.")
     help = "A variable of the structure that was not measured, or two with an unmeasured cause."
     flag("--unobserved", action="append", metavar="NAME|A:B", help=help)

@@ -29,6 +29,13 @@ def check_files(args: argparse.Namespace) -> None:
         picture_format(args.plot)
 
 
+def write_files(args: argparse.Namespace, found: Finding) -> None:
+    if args.write_table is not None:
+        found.write_table(args.write_table)
+    if args.plot is not None:
+        plot.save(found.plot(), args.plot)
+
+
 def reported(
     args: argparse.Namespace,
     found: Finding,
@@ -40,10 +47,7 @@ def reported(
     """Write the files that were asked for. If one fails, the result is still printed."""
     try:
         with progress_bar("writing", show=progress):
-            if args.write_table is not None:
-                found.write_table(args.write_table)
-            if args.plot is not None:
-                plot.save(found.plot(), args.plot)
+            write_files(args, found)
             write_more()
     except JaxbnError as error:
         return Report(repr(found), fields, error=error)

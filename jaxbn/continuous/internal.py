@@ -8,7 +8,7 @@ from jaxbn.continuous._answers import (
 )
 from jaxbn.continuous._choice import Chooser
 from jaxbn.continuous._columns import Columns
-from jaxbn.continuous._features import curves
+from jaxbn.continuous._features import curves, largest_heap
 from jaxbn.continuous._flexible import Neural
 from jaxbn.continuous._flexible_changes import (
     first_state_term,

@@ -116,17 +116,17 @@ def structures_from(
     if over == "top" and recipe.top == 1:
         raise InputError("over='top' needs top (--top) above 1: how many structures?")
     flat, table, _ = as_rows(recipe, cases)
-    best = learn_table(_within(flat, deadline, 0.5 if over == "mcmc" else 1), table)
+    best = learn_table(within(flat, deadline, 0.5 if over == "mcmc" else 1), table)
     give_cautions(table, best.score, best.dag)
     learned = as_learn_gives(best, recipe, cases)
     if over == "mcmc" and learned.stop_reason != "interrupted":
         settings = ("constraints", "seed", "time_limit", "progress")
-        cache, rest = best.recipe.scorer(table), _within(flat, deadline, 1)
+        cache, rest = best.recipe.scorer(table), within(flat, deadline, 1)
         return learned, mcmc(cache, **{name: getattr(rest, name) for name in settings})
     return learned, learned if isinstance(over, str) else over
 
 
-def _within(recipe: Recipe, deadline: float, share: float) -> Recipe:
+def within(recipe: Recipe, deadline: float, share: float) -> Recipe:
     """The recipe, with a time limit of at most this share of the time that is left."""
     if deadline == math.inf:
         return recipe

@@ -129,6 +129,13 @@ class IntervalQuery:
             group_kind=self._group_kind,
         )
 
+    @on_device("learned.recipe.device")
+    def drawn_answers(self, learned: LearnResult, seed: int) -> Floats:
+        """[draws, states] under the result's own structure, and by groups if there are any."""
+        rng, by_group = np.random.default_rng([seed, 1]), self.data.groups is not None
+        draws = min(self._draws, _MOST_REFITS) if by_group else self._draws
+        return self._answers(learned, [(learned.dag, draws)], rng, by_group=by_group)
+
     def _answers(
         self,
         learned: LearnResult,

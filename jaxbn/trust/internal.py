@@ -6,7 +6,7 @@ from jaxbn.trust._finding import Finding
 from jaxbn.trust._fixed import fixed_recipe, recipe_for
 from jaxbn.trust._folds import Folds, Split
 from jaxbn.trust._independences import independence_tests_with
-from jaxbn.trust._interval import structures_from
+from jaxbn.trust._interval import structures_from, within
 from jaxbn.trust._interval_query import IntervalQuery
 from jaxbn.trust._over_time import Cases, as_rows, read_cases
 from jaxbn.trust._page import check_page_path

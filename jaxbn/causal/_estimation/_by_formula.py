@@ -13,13 +13,13 @@ Both are repeated on resamples of the table.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from jaxbn.causal._formula import Conditional, check_size, evaluated
 from jaxbn.causal._identification import Identification
-from jaxbn.causal._question import Estimate, Question, linear_terms
+from jaxbn.causal._question import Question, linear_terms
 from jaxbn.core import Dataset
 from jaxbn.core.internal import Floats, only_discrete
 from jaxbn.trust.internal import replicate_weights
@@ -42,17 +42,20 @@ def needs_linearity(question: Question, found: Identification) -> bool:
 
 
 def by_formula(
-    question: Question, found: Identification, table: Dataset, draws: int, rng: np.random.Generator
-) -> Estimate:
-    """The estimate and its resamples. The table has all rows, and not the subgroup's alone."""
+    question: Question, found: Identification, table: Dataset, draws: int, seed: Sequence[int]
+) -> tuple[Floats, Floats]:
+    """[levels, states] the estimate, and its resamples, which one seed makes alike for all subgroups.
+
+    The table has all rows, and not the subgroup's alone.
+    """
+    resampling, rng = np.random.default_rng(seed).spawn(2)
     if needs_linearity(question, found):
-        table = table.take(question.in_subgroup(table))
         means: _Means = functools.partial(_by_regressions, question, found, table)
     else:
         means = functools.partial(_by_counts, question, found, table)
     batches = range(math.ceil(draws / _AT_ONCE))
-    drawn = [means(replicate_weights(table, _AT_ONCE, rng), rng) for _ in batches]
-    return Estimate(means(table.weights[None], None)[0], np.concatenate(drawn)[:draws])
+    drawn = [means(replicate_weights(table, _AT_ONCE, resampling), rng) for _ in batches]
+    return means(table.weights[None], None)[0], np.concatenate(drawn)[:draws]
 
 
 def _by_counts(
@@ -88,7 +91,7 @@ def _by_counts(
     assert found.formula is not None
     names, values = evaluated(found.formula, table_of)
     means = []
-    for level in question.levels:
+    for (level,) in question.levels:
         fixed = question.evidence.values | {question.treatment: level}
         joint = values[:, *(int(fixed[name]) if name in fixed else slice(None) for name in names)]
         means.append(joint / joint.sum(axis=1, keepdims=True))
@@ -99,9 +102,10 @@ def _by_counts(
 def _by_regressions(
     question: Question, found: Identification, table: Dataset, weights: Floats, rng: object
 ) -> Floats:
-    treatment, levels = question.treatment, np.array(question.levels)
+    treatment, levels = question.treatment, np.ravel(question.levels)
     terms = {name: linear_terms(table, name) for name in found.relevant}
     terms[question.outcome] = question.outcomes(table)
+    weights = weights * question.in_subgroup(table) + 1e-300
     shares = weights / weights.sum(axis=1, keepdims=True)
     # Each shift is [draws, levels, terms] how far the intervention moves a variable's mean.
     set_to = linear_terms(table, treatment, levels) - (shares @ terms[treatment])[:, None]

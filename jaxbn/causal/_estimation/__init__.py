@@ -1,0 +1,1 @@
+"""Estimating an identified effect from the rows, with its sampling distribution."""

@@ -1,0 +1,68 @@
+"""Missing confounders, which are imputed, and missing outcomes, which are weighted for."""
+
+import numpy as np
+
+from jaxbn.causal._estimation._fit import IDENTITY, LOGIT
+from jaxbn.causal._estimation._selection import outcome_model, predictor
+from jaxbn.causal._estimation._terms import Terms
+from jaxbn.causal._graph import Names
+from jaxbn.causal._question import Question
+from jaxbn.core import Dag, Dataset, InputError
+from jaxbn.core.internal import Floats, listed, without_notices
+from jaxbn.inference import impute
+from jaxbn.learning import fit
+from jaxbn.learning.internal import Recipe
+
+_IMPUTATIONS = 10
+_HOPELESS, _MOST_HOPELESS = 0.02, 0.1
+"""At most this share of the cases may have so low a chance of showing the outcome."""
+
+
+def imputations(table: Dataset, covariates: Names, recipe: Recipe) -> list[Dataset]:
+    """Completions of a table whose other columns come after the covariates, in its order.
+
+    Each variable may depend on all before it. So the network that draws the cells holds whatever
+    relation the estimator looks for, and imputing does not weaken it (Bartlett et al. 2015).
+    """
+    first = [name for name in covariates if not np.isnan(table.column(name)).any()]
+    order = [*first, *(v for v in covariates if v not in first)]
+    order += [name for name in table.variables if name not in order]
+    arcs = [(a, b) for i, b in enumerate(order) if b not in first for a in order[:i]]
+    how = {"seed": recipe.seed, "device": recipe.device, "progress": False}
+    with without_notices():
+        network = fit(Dag(table.variables, arcs), table, score=recipe.score, **how)
+        return [*impute(network, table, copies=_IMPUTATIONS, **how).copies]
+
+
+def completed_outcomes(
+    question: Question, table: Dataset, covariates: Names, later: Names
+) -> Floats:
+    """[rows, states] stand-ins for the outcome, which have its mean among any kind of case.
+
+    Each is a prediction, plus the residual over its chance of being seen. Variables that come
+    `later` than the treatment may explain dropout too, unless they all but settle it.
+    """
+    outcomes, is_seen = question.outcomes(table), ~np.isnan(table.column(question.outcome))
+    if is_seen.all():
+        return outcomes
+    terms, treatments = Terms(table), question.treatments
+    for names in dict.fromkeys([(*covariates, *later), covariates]):
+        staying = predictor(terms, 1.0 * is_seen, LOGIT, (*treatments, *names))
+        chances = staying.held_out
+        if np.average(staying.fitted < _HOPELESS, weights=table.weights) <= _MOST_HOPELESS:
+            break
+    else:
+        raise InputError(
+            f"{question.outcome!r} is nearly always missing for some values of "
+            f"{listed((*treatments, *covariates))}, so the effect there would be a guess; choose a "
+            "subgroup without those cases, with given (--given)"
+        )
+    seen, link = terms.take(np.flatnonzero(is_seen)), IDENTITY if question.is_mean else LOGIT
+    completed = []
+    for own in outcomes[is_seen].T:
+        model = outcome_model(seen, own, link, treatments, names, [])
+        values, _ = model.at({}, terms)
+        odds = 1 / chances[is_seen].clip(_HOPELESS) - 1
+        values[is_seen] = own + odds * (own - model.held_out)
+        completed.append(values)
+    return np.transpose(completed)

@@ -17,7 +17,17 @@ from scipy import stats
 
 import jaxbn as bn
 
-HEADER = ["Design", "Held", "Bias", "Width", "Over least squares", "RMSE", "DoubleML", "Seconds", "DoubleML"]
+HEADER = [
+    "Design",
+    "Held",
+    "Bias",
+    "Width",
+    "Over least squares",
+    "RMSE",
+    "DoubleML",
+    "Seconds",
+    "DoubleML",
+]
 
 
 def ours(study):
@@ -106,7 +116,9 @@ def main():
     text = markdown(HEADER, rows)
     if ratios:
         rmse, seconds = stats.gmean(ratios)
-        summary = f"As geometric means, the RMSE is {rmse:.2f} of DoubleML's, and the time {seconds:.2f}."
+        summary = (
+            f"As geometric means, the RMSE is {rmse:.2f} of DoubleML's, and the time {seconds:.2f}."
+        )
         print(summary)
         text += f"\n\n{summary}"
     if args.write:

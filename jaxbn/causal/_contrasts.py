@@ -112,7 +112,9 @@ def figures(
     possible, ratios = _difference(np.array([x.means for x in readings])), with_interval(_ratio)
     difference, low, high = with_interval(_difference)
     unadjusted = _with_interval(_difference, [crude], [([crude], 1)] * bool(resamples), tails[1])
-    unadjusted_ratio = np.where((crude.means > 0)[:, 0] & (crude.means >= 0)[:, 1], _ratio(crude.means), np.nan)
+    unadjusted_ratio = np.where(
+        (crude.means > 0)[:, 0] & (crude.means >= 0)[:, 1], _ratio(crude.means), np.nan
+    )
     ratios[:, ~(np.isfinite(ratios[0]) & (ratios[0] >= 0))] = np.nan
     columns = [
         *(difference, low, high, *ratios),
@@ -128,7 +130,8 @@ def figures(
             named = [question.named(level), control, state, *row, subgroup.group, part]
             found = Contrast._make(named)
             if part in ("direct", "indirect"):
-                found = found._replace(**{k: None for k in found._fields if "unadjusted" in k})
+                blank: dict[str, Any] = {k: None for k in found._fields if "unadjusted" in k}
+                found = found._replace(**blank)
             effects.append(found)
     curve = (
         Point(level[0], subgroup.group, state, *row)
@@ -137,7 +140,11 @@ def figures(
         )
         if part == "curve"
     )
-    return {"effects": tuple(effects), "gaps": _gaps(question, with_interval), "curve": tuple(curve)}
+    return {
+        "effects": tuple(effects),
+        "gaps": _gaps(question, with_interval),
+        "curve": tuple(curve),
+    }
 
 
 def _gaps(question: Question, with_interval: Callable[..., Floats]) -> tuple[Gap, ...]:
@@ -174,11 +181,13 @@ def _difference(means: Floats) -> Floats:
 def _ratio(means: Floats) -> Floats:
     """It is infinite where the control's mean is not above 0."""
     treated, control = means[..., 1, :], means[..., 0, :]
-    return np.divide(treated, control, out=np.full(treated.shape, np.inf), where=control > 1e-200)
+    ratios = np.full(treated.shape, np.inf)
+    np.divide(treated, control, out=ratios, where=control > 1e-200)
+    return ratios
 
 
 def _robustness(biases: Floats, scales: Floats) -> Floats:
-    """The robustness value of Cinelli and Hazlett (2020), as Chernozhukov et al. (2022) extend it."""
+    """That of Cinelli and Hazlett (2020), as Chernozhukov et al. (2022) extend it."""
     sizes = (biases / (scales + 1e-300)).clip(0, 1e6)
     return np.asarray(2 * sizes / (np.sqrt(sizes**2 + 4) + sizes))
 

@@ -19,11 +19,15 @@ def for_several(graph: CausalGraph, treatments: Names) -> Adjustment:
     if early := [name for name in treatments if name in dag.descendants(outcome)]:
         raise InputError(f"in the structure {outcome!r} affects the treatment {listed(early)}")
     for names in _candidates(graph, treatments, dag.descendants(treatments[-1])):
-        places = {v: [i + 1 for i, t in enumerate(treatments) if v in dag.descendants(t)] for v in names}
+        places = {
+            v: [i + 1 for i, t in enumerate(treatments) if v in dag.descendants(t)] for v in names
+        }
         found = Adjustment(names, tuple((v, max(at)) for v, at in places.items() if at))
         if all(
             _is_unconfounded(graph, name, outcome, (*known, *treatments[:i]), treatments[i + 1 :])
-            for i, (name, known) in enumerate(zip(treatments, found.histories(treatments), strict=True))
+            for i, (name, known) in enumerate(
+                zip(treatments, found.histories(treatments), strict=True)
+            )
         ):
             return found
     raise InputError(
@@ -39,14 +43,21 @@ def for_mediator(graph: CausalGraph, mediator: str) -> Adjustment:
         raise InputError(
             f"in the structure {mediator!r} does not come between {treatment!r} and {outcome!r}"
         )
-    for names in _candidates(graph, (treatment, mediator), graph.affected | dag.descendants(mediator)):
-        links = (treatment, mediator, ()), (treatment, outcome, ()), (mediator, outcome, (treatment,))
+    for names in _candidates(
+        graph, (treatment, mediator), graph.affected | dag.descendants(mediator)
+    ):
+        links = (
+            (treatment, mediator, ()),
+            (treatment, outcome, ()),
+            (mediator, outcome, (treatment,)),
+        )
         if all(_is_unconfounded(graph, a, b, (*names, *also)) for a, b, also in links):
             return Adjustment(names)
     raise InputError(
         "the direct and indirect effects cannot be identified: "
         + (
-            f"{treatment!r} affects {listed(between)}, which acts on both {mediator!r} and {outcome!r}"
+            f"{treatment!r} affects {listed(between)}, which acts on both {mediator!r} and "
+            f"{outcome!r}"
             if (between := intermediate_confounders(dag, treatment, mediator, outcome))
             else f"unobserved causes link two of {listed((treatment, mediator, outcome))}"
         )

@@ -9,11 +9,20 @@ from jaxbn.causal._exact import in_network, in_posterior
 from jaxbn.causal._given import Plan, under_structure
 from jaxbn.causal._graph import CausalGraph, Names, as_causal_dag, as_names
 from jaxbn.causal._learned import under_learned
+from jaxbn.causal._levels import check_variation, choose_from_table
 from jaxbn.causal._question import Estimand, Question, amounts_of
 from jaxbn.causal._result import Effect
 from jaxbn.causal._study import Study
 from jaxbn.core import Dataset, FormatError, InputError, Network
-from jaxbn.core.internal import Fraction, PositiveCount, deadline_after, label, listed, notify, options_of
+from jaxbn.core.internal import (
+    Fraction,
+    PositiveCount,
+    deadline_after,
+    label,
+    listed,
+    notify,
+    options_of,
+)
 from jaxbn.io.internal import EXAMPLES, TableLike, TableOptions, as_network, holds_tables
 from jaxbn.learning import LearnResult
 from jaxbn.learning.internal import TABLE_OPTIONS, Recipe
@@ -68,7 +77,8 @@ def effect(
             are on Ctrl-C.
         **options: Any options of `learn`, or with `structure` those of `read_table`, `seed` and
             `score`, whose prior then serves only to impute. With `structure` and a `prior` network,
-            the effect is that under the posterior of the structure's parameters. Here `subject` means `groups`.
+            the effect is that under the posterior of the structure's parameters. Here `subject`
+            means `groups`.
 
     Raises:
         InputError: If unobserved causes leave no way to identify the effect, or if it would be
@@ -107,7 +117,9 @@ def effect(
         usable = (*TABLE_OPTIONS, "score", "seed", "device", "progress")
         _refuse(options | resampling, usable, "a given structure")
         subgroup = (*as_names(given), *as_names(by))
-        graph = CausalGraph(as_causal_dag(structure), asked.treatments[0], outcome, subgroup, unobserved)
+        graph = CausalGraph(
+            as_causal_dag(structure), asked.treatments[0], outcome, subgroup, unobserved
+        )
         plan = Plan.of(graph, asked.treatments, asked.mediator, asked.instruments)
         asked = asked._replace(treatments=plan.treatments, instruments=plan.instruments).checked()
         table = plan.read(data, recipe)
@@ -123,8 +135,8 @@ def effect(
         in_order = sorted(asked.treatments, key=lambda name: tier.get(name, 0))
         asked = asked._replace(treatments=tuple(in_order))
     study = Study(asked.of_table(table, recipe), table, recipe, level)
-    study.choose_levels(treated, control)
-    study.check_variation()
+    choose_from_table(study.question, study.seen, treated, control)
+    check_variation(study.question, study.seen)
     if structure is not None:
         return under_structure(study, plan)
     if asked.instruments or len(asked.treatments) > 1:
@@ -154,8 +166,11 @@ class _Asked(NamedTuple):
                 raise InputError(f"{role} takes one variable, not {listed(names)}")
         if not (treatments := as_names(treatment)):
             raise InputError("name a treatment")
-        given, singles = {} if given is None else given, (x[0] if x else None for x in (by, mediator))
-        return _Asked(treatments, label(outcome), given, estimand, *singles, instruments).checked()
+        [split, *_], [between, *_] = (*by, None), (*mediator, None)
+        given = {} if given is None else given
+        return _Asked(
+            treatments, label(outcome), given, estimand, split, between, instruments
+        ).checked()
 
     def checked(self) -> "_Asked":
         designs = {

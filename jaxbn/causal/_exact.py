@@ -13,7 +13,8 @@ import numpy as np
 
 from jaxbn.causal._contrasts import Estimate, figures
 from jaxbn.causal._graph import CausalGraph
-from jaxbn.causal._question import Question, usual_doses
+from jaxbn.causal._levels import choose_levels, divide, usual_doses
+from jaxbn.causal._question import Question
 from jaxbn.causal._result import Effect
 from jaxbn.core import Dag, ImpossibleEvidenceError, InputError, Network
 from jaxbn.core.internal import Floats, without_notices
@@ -41,7 +42,7 @@ def in_network(
         return np.reshape(getattr(answers[-1], "mean", answers[-1]), (1, -1))
 
     set_to, seen, has_path = _estimates(network.dag, question, ask, 0)
-    method = "weighting" if any(each.approximate for each in answers) else "exact"
+    method: Any = "weighting" if any(each.approximate for each in answers) else "exact"
     found = figures(question, [set_to], seen)
     return Effect(**question.described(), **found, method=method if has_path else "ruled out")
 
@@ -87,22 +88,28 @@ def _choose_levels(
             return usual_doses(quantiles(name))
         return [*range(len(network.domain.states(name)))]
 
-    question.choose_levels(treated, control, usual_levels)
+    choose_levels(question, treated, control, usual_levels)
     if question.by in network.domain.numeric:
-        question.divide(median=float(f"{quantiles(question.by)(0.5):.4g}"))
+        divide(question, median=float(f"{quantiles(question.by)(0.5):.4g}"))
     elif question.by:
-        question.divide(usual_levels(question.by))
+        divide(question, usual_levels(question.by))
 
 
-def _estimates(dag: Dag, question: Question, ask: _Ask, cases: float) -> tuple[Estimate, Estimate, bool]:
+def _estimates(
+    dag: Dag, question: Question, ask: _Ask, cases: float
+) -> tuple[Estimate, Estimate, bool]:
     """Under intervention and as observed, and whether any path carries an effect."""
-    graphs = [CausalGraph(dag, name, question.outcome, question.given) for name in question.treatments]
+    graphs = [
+        CausalGraph(dag, name, question.outcome, question.given) for name in question.treatments
+    ]
     has_path, found = any(each.has_causal_path for each in graphs), []
     for subgroup in question.subgroups:
         for level in map(question.setting, question.levels):
             set_to = ask(subgroup.asked, level if has_path else None)
             found.append([set_to, np.nan * set_to])
-            with contextlib.suppress(ImpossibleEvidenceError):  # a level that never occurs by itself
+            with contextlib.suppress(
+                ImpossibleEvidenceError
+            ):  # a level that never occurs by itself
                 found[-1][1] = ask({**subgroup.asked, **level}, None)
     shape = (len(question.subgroups), len(question.levels), 2, *set_to.shape)
     both = np.reshape(found, shape).transpose(2, 3, 0, 1, 4)

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxbn.causal import _designs
 from jaxbn.causal._contrasts import Estimate
-from jaxbn.causal._estimation._by_formula import by_formula, needs_linearity
+from jaxbn.causal._estimation import by_formula, needs_linearity
 from jaxbn.causal._graph import CausalGraph, Names
 from jaxbn.causal._identification import Identification
 from jaxbn.causal._question import Adjustment
@@ -47,7 +47,9 @@ class Plan:
     adjustment: Adjustment | None
 
     @staticmethod
-    def of(graph: CausalGraph, treatments: Names, mediator: str | None, instruments: Names) -> "Plan":
+    def of(
+        graph: CausalGraph, treatments: Names, mediator: str | None, instruments: Names
+    ) -> "Plan":
         """It refuses an effect that cannot be identified."""
         dag, outcome, found = graph.dag, graph.outcome, Identification(graph)
         for name in (*treatments, *instruments, *filter(None, [mediator])):
@@ -143,7 +145,9 @@ def _by_formula(study: Study, found: Identification) -> Effect:
         parts = [by_formula(each, found, table, size, seed) for each in question.subgroups]
         means.append([mean for mean, _ in parts])
         draws.append(np.stack([drawn for _, drawn in parts], axis=1))
-    estimate = Estimate.of_levels(question, np.mean(means, 0), np.concatenate(draws), study.seen.n_cases)
+    estimate = Estimate.of_levels(
+        question, np.mean(means, 0), np.concatenate(draws), study.seen.n_cases
+    )
     return study.result(
         [estimate],
         tail=interval_tail(study.table, study.level),

@@ -78,7 +78,9 @@ class CausalGraph:
         for name in self.observed if self.unobserved and not self.selected else ():
             if name not in {*around, *known, self.treatment, self.outcome, *self.affected}:
                 is_free = separated(name, self.treatment, given=[*around, *known])
-                if is_free and not separated(name, self.outcome, given=[*around, *known, self.treatment]):
+                if is_free and not separated(
+                    name, self.outcome, given=[*around, *known, self.treatment]
+                ):
                     around.add(name)
         return self._in_order(around)
 

@@ -22,7 +22,7 @@ from jaxbn.causal._readings import Reading, Readings
 from jaxbn.causal._result import Alternative, Effect, Learner
 from jaxbn.causal._study import Study
 from jaxbn.core import Dag
-from jaxbn.core.internal import on_device, progress_bar, stoppable
+from jaxbn.core.internal import check_deadline, on_device, progress_bar, stoppable
 from jaxbn.inference import impute
 from jaxbn.learning import LearnResult
 from jaxbn.learning.internal import Recipe
@@ -45,7 +45,7 @@ def under_learned(study: Study, replicates: int | None, deadline: float) -> Effe
         replicates = 0 if reader.is_settled else usual
     if reader.is_settled and not replicates:  # only a report would need the structure
         study.facts["_learned"] = Learner(recipe, study.for_learning())
-        return study.under(reader.settled(), cautions=reader.assumed())
+        return study.under(reader.everything_earlier(), cautions=reader.assumed())
     learned, structures, stop_reason = _structures(study, recipe, replicates, deadline)
     read = functools.cache(reader.of)
 
@@ -58,7 +58,7 @@ def under_learned(study: Study, replicates: int | None, deadline: float) -> Effe
     main = next(filter(None, possible(learned.dag)), Adjustment(()))
     study.allow_for_order(main.variables)
     offered = {v for each in (main, *itertools.chain(*counts)) if each for v in each.variables}
-    study.completions(tuple(v for v in study.table.variables if v in offered), study.roles)
+    study.completions(tuple(v for v in study.table.variables if v in offered), study.question.roles)
     cautions = study.check(own[0].adjustment)
     resamples = [([*map(study.adjusted, possible(learned.dag))], 1)]
     with (
@@ -68,8 +68,12 @@ def under_learned(study: Study, replicates: int | None, deadline: float) -> Effe
         for adjustments, count in counts.items():
             resamples.append(([*map(study.adjusted, adjustments)], count))
             bar.update()
+    if replicates and len(resamples) == 1:  # nothing shows how far a hurried search can be trusted
+        resamples[0][0].append(study.adjusted(reader.everything_earlier()))
     alternatives = [
-        Alternative(arcs, each and each.variables, differences(study.question, study.adjusted(each)))
+        Alternative(
+            arcs, each and each.variables, differences(study.question, study.adjusted(each))
+        )
         for arcs, _, each in own
     ]
     return study.result(
@@ -79,7 +83,9 @@ def under_learned(study: Study, replicates: int | None, deadline: float) -> Effe
         adjustment_set=alternatives[0].adjustment_set,
         undecided=own[0].arcs if len(own) > 1 else (),
         alternatives=tuple(alternatives) if len(own) > 1 else (),
-        cautions=cautions + reader.assumed() + _doubts(study, reader, own, [*map(read, structures)]),
+        cautions=cautions
+        + reader.assumed()
+        + _doubts(study, reader, own, [*map(read, structures)]),
         replicates=sum(count for _, count in resamples[1:]),
         stop_reason=job.stop_reason if job.stopped else stop_reason,
         _learned=Learner(recipe, learned.data, learned),
@@ -102,11 +108,18 @@ def _structures(
         if is_slow:  # these searches cannot share their work, and the default would take minutes
             recipe = dataclasses.replace(recipe, search=HillClimb(start=learned.dag))
     with stoppable((time.perf_counter() + deadline) / 2) as job:
+        if learned is not None:
+            check_deadline()
         if learned is not None and not table.is_complete:
-            how = {"seed": recipe.seed, "progress": False}
-            table = impute(learned.network, table, fill="draw", **how).data
+            table = impute(
+                learned.network, table, fill="draw", seed=recipe.seed, progress=False
+            ).data
         found = bootstrap_with(recipe, table, replicates)
-        ending = "time_limit" if deadline < math.inf and found.stop_reason != "finished" else found.stop_reason
+        ending = (
+            "time_limit"
+            if deadline < math.inf and found.stop_reason != "finished"
+            else found.stop_reason
+        )
         return learned or found.learned, found.structures, ending
     job.require(learned, "the structure was learned")
     assert learned is not None
@@ -154,9 +167,17 @@ def _doubts(
         found.append(
             f"Only the search says that {treatment} does not affect {', '.join(guessed)}. {remedy}"
         )
-    if question.mediator and (between := intermediate_confounders(dag, treatment, question.mediator, outcome)):
+    affected = dag.descendants(treatment).intersection(dag.parents(outcome)) - reader.later
+    if passed := sorted(affected.difference(undecided)) if own[0].adjustment else []:
         found.append(
-            f"In the learned structure {treatment} affects {', '.join(between)}, which acts on both "
-            f"{question.mediator} and {outcome}. If it does, only the total is an effect."
+            f"Only the search says that {treatment} affects {', '.join(passed)}, which is "
+            f"therefore not adjusted for. {remedy}"
+        )
+    if question.mediator and (
+        between := intermediate_confounders(dag, treatment, question.mediator, outcome)
+    ):
+        found.append(
+            f"In the learned structure {treatment} affects {', '.join(between)}, which acts on "
+            f"both {question.mediator} and {outcome}. If it does, only the total is an effect."
         )
     return tuple(found)

@@ -1,4 +1,4 @@
-"""Whether the treated and the controls are alike enough to be compared, and how alike they become."""
+"""Whether the treated and the controls are alike enough to compare, and how alike they become."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jaxbn.causal import _pictures
-from jaxbn.causal._estimation._assignment import Weighing
+from jaxbn.causal._estimation import Weighing
 from jaxbn.causal._finding import CausalFinding, Columns
 from jaxbn.causal._question import Adjustment, Question, as_text
 from jaxbn.core import Dataset, InputError
@@ -82,7 +82,9 @@ class Overlap(CausalFinding):
 
     def _methods(self) -> str:
         before, after = (max(abs(row[i]) for row in self.balance) for i in (2, 3))  # type: ignore[arg-type]
-        return f"Weighting took the largest standardised difference from {before:.2f} to {after:.2f}."
+        return (
+            f"Weighting took the largest standardised difference from {before:.2f} to {after:.2f}."
+        )
 
 
 def overlap_of(question: Question, weighed: Sequence[Weighed], adjustment: Adjustment) -> Overlap:
@@ -105,7 +107,9 @@ def overlap_of(question: Question, weighed: Sequence[Weighed], adjustment: Adjus
         balance=tuple(balance),
         effective_cases=(controls, treated),
         _levels=(question.words(question.levels[0]), question.words(question.levels[1])),
-        _counts=tuple(tuple(np.histogram(shares, _BINS, (0, 1), weights=x * cases)[0]) for x in received),
+        _counts=tuple(
+            tuple(np.histogram(shares, _BINS, (0, 1), weights=x * cases)[0]) for x in received
+        ),
     )
 
 
@@ -127,7 +131,9 @@ def _differences(
             yield words, [float(np.diff(each @ values)[0] / spread) for each in shares]
 
 
-def check_support(question: Question, weighed: Sequence[Weighed], adjustment: Adjustment) -> list[str]:
+def check_support(
+    question: Question, weighed: Sequence[Weighed], adjustment: Adjustment
+) -> list[str]:
     """Refuse an effect that is mostly extrapolation, and describe one that is so in part."""
     cautions = []
     for subgroup, table, weighings in weighed if adjustment.variables else ():
@@ -142,7 +148,9 @@ def check_support(question: Question, weighed: Sequence[Weighed], adjustment: Ad
             }
             within = "" if subgroup.group is None else f" with {subgroup.group}"
             whom = "treated" if question.estimand == "treated" else "cases"
-            lacked = (x for x, rows in zip((question.levels[0], level), beyond, strict=True) if rows.any())
+            lacked = (
+                x for x, rows in zip((question.levels[0], level), beyond, strict=True) if rows.any()
+            )
             words = (
                 f"{shares[question.estimand]:.0%} of the {whom}{within} are of kinds that hardly "
                 f"ever have {' or '.join(map(question.words, lacked))}"
@@ -165,7 +173,9 @@ def _remedy(question: Question, shares: dict[str, float]) -> str:
     possible = [name for name, share in shares.items() if share <= _MOSTLY and is_plain]
     if not possible:
         return "no estimand is supported, so check that none of those restates the treatment"
-    return "the table supports " + " and ".join(f"estimand={x!r} (--estimand {x})" for x in possible)
+    return "the table supports " + " and ".join(
+        f"estimand={x!r} (--estimand {x})" for x in possible
+    )
 
 
 def _beyond_reach(received: Floats, chances: Floats, cases: Floats) -> Bools:
@@ -173,5 +183,7 @@ def _beyond_reach(received: Floats, chances: Floats, cases: Floats) -> Bools:
     _, ranks = np.unique(chances.round(9), return_inverse=True)
     totals, having = (np.bincount(ranks, each).cumsum() for each in (cases, cases * received))
     by_chance = totals * having[-1] / totals[-1]
-    is_bare = (having <= np.minimum(_FEW_CASES, _SHARE_OF_CHANCE * by_chance)) & (by_chance > _FEW_CASES)
+    is_bare = (having <= np.minimum(_FEW_CASES, _SHARE_OF_CHANCE * by_chance)) & (
+        by_chance > _FEW_CASES
+    )
     return np.asarray(ranks <= np.flatnonzero(is_bare).max(initial=-1))

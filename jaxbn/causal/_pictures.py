@@ -21,8 +21,13 @@ _BAR: dict[str, Any] = {"color": style.SKY, "linewidth": 7}
 
 
 def forest(
-    title: str, measure: str, level: float | None, names: Sequence[str], rows: Sequence[Contrast],
-    curve: Sequence[Point], curve_labels: tuple[str, str]
+    title: str,
+    measure: str,
+    level: float | None,
+    names: Sequence[str],
+    rows: Sequence[Contrast],
+    curve: Sequence[Point],
+    curve_labels: tuple[str, str],
 ) -> "Figure":
     """A line for each contrast with the unadjusted difference below it, and then any curve."""
     if len(rows) > _MOST_ROWS:
@@ -81,10 +86,20 @@ def overlap(
     figure = new_figure(8.5, max(3.0, 1.3 + 0.22 * len(shown)))
     left, right = figure.subplots(1, 2)
     edges = np.linspace(0, 1, counts.shape[1] + 1)
-    for name, own, sign, colour in zip(levels, counts, (-1, 1), (style.GREY, style.SKY), strict=True):
+    for name, own, sign, colour in zip(
+        levels, counts, (-1, 1), (style.GREY, style.SKY), strict=True
+    ):
         left.stairs(sign * own / own.sum(), edges, fill=True, color=colour)
         words = f"{style.printable(name, 36)} ({own.sum():,.0f} cases)"
-        left.text(0.98, 0.5 + 0.45 * sign, words, transform=left.transAxes, ha="right", va="center", **_TEXT)
+        left.text(
+            0.98,
+            0.5 + 0.45 * sign,
+            words,
+            transform=left.transAxes,
+            ha="right",
+            va="center",
+            **_TEXT,
+        )
     reach = 1.3 * (counts / counts.sum(axis=1, keepdims=True)).max()
     left.set(xlim=(0, 1), ylim=(-reach, reach))
     left.yaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")

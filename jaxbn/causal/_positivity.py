@@ -6,6 +6,7 @@ state of two or of all the discrete confounders. Simple kinds are tried first.
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,9 +16,9 @@ from jaxbn.causal._question import Question
 from jaxbn.core import Dataset
 from jaxbn.core.internal import Bools, listed, number_rows
 
-_EXPECTED_CASES, _LARGE_SHARE = 5, 0.1
-"""A kind is named if so many of its cases would have the level by chance, or if it is this share of
-all cases. Smaller kinds lack a level in any table.
+_EXPECTED_CASES, _SMALL_SHARE, _LARGE_SHARE = 5, 0.02, 0.1
+"""A kind is named if so many of its cases would have the level by chance, or if it is a large share
+of all cases. Smaller kinds lack a level in any table, or hardly move the estimate.
 """
 
 _MOST_JOINED = 12
@@ -42,7 +43,8 @@ def never_treated(question: Question, table: Dataset, adjusted: Names) -> list[s
         if question.estimand == "overlap" or (question.estimand == "treated" and i):
             continue
         whom = weights * (question.estimand == "all" or doses != level)
-        least = table.n_cases * min(_EXPECTED_CASES / count, _LARGE_SHARE)
+        least = (_EXPECTED_CASES + math.log(len(adjusted) or 1)) / count
+        least = max(table.n_cases * min(max(least, _SMALL_SHARE), _LARGE_SHARE), _EXPECTED_CASES)
         named, covered = [], np.zeros(len(table), bool)
         for kind, rows in _kinds_without(table, has_level, adjusted, least):
             if whom @ (rows & ~covered) >= least:

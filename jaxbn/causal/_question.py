@@ -1,11 +1,9 @@
 """What is asked: which levels of the treatment are compared, on which outcome, and in whom."""
 
-import dataclasses
 import itertools
 import math
-import operator
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +11,7 @@ import numpy as np
 
 from jaxbn.causal._graph import Names, as_names, check_roles
 from jaxbn.core import Dataset, Domain, InputError
-from jaxbn.core.internal import Bools, Floats, label, listed, unknown
+from jaxbn.core.internal import Bools, Floats, label, unknown
 from jaxbn.inference.internal import Evidence
 
 _CONTROL_WORDS = frozenset(
@@ -21,9 +19,6 @@ _CONTROL_WORDS = frozenset(
 )
 """A state that is spelled as one of these is the control, unless the user names another."""
 
-
-_MOST_LEVELS = 64
-"""Joint levels of several treatments that are compared by default, and subgroups."""
 
 Estimand = Literal["all", "treated", "overlap"]
 Level = tuple[float, ...]
@@ -134,8 +129,8 @@ class Question:
         self.is_dose = any(name in domain.numeric for name in self.treatments)
         if self.estimand != "all" and self.is_dose:
             raise InputError(
-                f"a dose has no treated group, so estimand={self.estimand!r} does not apply; choose "
-                "a subgroup with given (--given), or cut the dose into bins (--bins)"
+                f"a dose has no treated group, so estimand={self.estimand!r} does not apply; "
+                "choose a subgroup with given (--given), or cut the dose into bins (--bins)"
             )
 
     @property
@@ -153,6 +148,11 @@ class Question:
         return (None,) if self.is_mean else self.domain.states(self.outcome)
 
     @property
+    def roles(self) -> Names:
+        """The variables that lie on the way to the outcome, in order."""
+        return (*self.instruments, *self.treatments, *filter(None, [self.mediator]))
+
+    @property
     def ranged(self) -> Names:
         """The variables that define a subgroup and still vary within it."""
         fixed = self.evidence.values
@@ -168,82 +168,6 @@ class Question:
         asked = itertools.product(self.levels[1:], parts)
         return [*map(Comparison._make, asked), *(Comparison(each, "curve") for each in self.curve)]
 
-    def choose_levels(
-        self, treated: Any, control: Any, occurring: Callable[[str], list[float]]
-    ) -> None:
-        """Take the user's levels, or else choose among those that `occurring` gives, in order.
-
-        For a numeric treatment those are a low and a high dose.
-        """
-        is_list = isinstance(treated, Iterable) and not isinstance(treated, str | Mapping)
-        levels = [*treated] if is_list else [] if treated is None else [treated]
-        named, base = [*map(self._by_name, levels)], self._by_name(control)
-        choices = [
-            self._levels_of(name, [each[name] for each in named], base.get(name), occurring)
-            for name in self.treatments
-        ]
-        first = tuple(each[0] for each in choices)
-        others = [tuple(each[name] for name in self.treatments) for each in named]
-        if len(choices) == 1:
-            others = [(each,) for each in choices[0][1:]]
-        elif not others:
-            if math.prod(map(len, choices)) > _MOST_LEVELS:
-                raise InputError("the treatments have many joint levels; name some in treated")
-            others = sorted(
-                itertools.product(*choices), key=lambda x: sum(map(operator.eq, x, first))
-            )[:-1]
-        if first in others:
-            raise InputError(f"{self.words(first)} is both the treated level and the control")
-        self.levels = (first, *dict.fromkeys(others))
-
-    def _levels_of(
-        self,
-        name: str,
-        named: list[float],
-        control: float | None,
-        occurring: Callable[[str], list[float]],
-    ) -> list[float]:
-        """One treatment's control, and its other levels."""
-        usual, is_dose = occurring(name) if control is None or not named else [], name in self.domain.numeric
-        base = [] if control is None else [control]
-        if not base:
-            free = [x for x in usual if len(self.treatments) > 1 or x not in named]
-            base = sorted(free, key=lambda x: is_dose or not _is_control(self._named(name, x)))
-        others = named or [level for level in usual[is_dose:] if level not in base[:1]]
-        if not base or not others:
-            raise InputError(f"there is no second value of {name!r} to compare with")
-        return [base[0], *others]
-
-    def _by_name(self, level: Any) -> dict[str, float]:
-        """A level as the user gave it."""
-        if level is None:
-            return {}
-        if not isinstance(level, Mapping):
-            level = dict.fromkeys(self.treatments, level)
-        if set(as_names(level)) != set(self.treatments):
-            raise InputError(f"a level needs a value for {listed(self.treatments)} and no others")
-        return {k: float(x) for k, x in evidence_of(self.domain, None, level).values.items()}
-
-    def divide(self, occurring: Sequence[float] = (), median: float = math.nan) -> None:
-        """Make a subgroup for each state of `by` that occurs, or for each side of its median."""
-        if self.by is None:
-            return
-        values: list[Any] = [(None, median), (np.nextafter(median, math.inf), None)]
-        words = [f"{self.by}{sign}{median:.12g}" for sign in ("<=", ">")]
-        if self.by in self.asked:
-            raise InputError(f"{self.by!r} cannot be in both by and given")
-        if self.by not in self.domain.numeric:
-            values = [self._named(self.by, each) for each in occurring]
-            words = [f"{self.by}={each}" for each in values]
-        if not 2 <= len(values) <= _MOST_LEVELS:
-            raise InputError(
-                f"by needs 2 to {_MOST_LEVELS} subgroups, and {self.by!r} gives {len(values)}"
-            )
-        self.subgroups = [
-            dataclasses.replace(self, asked={**self.asked, self.by: value}, by=None, group=group)
-            for value, group in zip(values, words, strict=True)
-        ]
-
     def described(self) -> dict[str, Any]:
         """The fields of a result that say what was asked."""
         names = ("treatment", "outcome", "estimand", "by", "mediator", "instruments")
@@ -252,15 +176,15 @@ class Question:
 
     def setting(self, level: Level) -> dict[str, str | float]:
         """Each treatment's value, as the user knows it."""
-        return {v: self._named(v, x) for v, x in zip(self.treatments, level, strict=True)}
+        return {v: self.value_of(v, x) for v, x in zip(self.treatments, level, strict=True)}
 
     def named(self, level: Level) -> str | float:
-        return self.words(level) if len(level) > 1 else self._named(self.treatment, *level)
+        return self.words(level) if len(level) > 1 else self.value_of(self.treatment, *level)
 
     def words(self, level: Level) -> str:
         return ", ".join(f"{name}={as_text(x)}" for name, x in self.setting(level).items())
 
-    def _named(self, name: str, value: float) -> str | float:
+    def value_of(self, name: str, value: float) -> str | float:
         return value if name in self.domain.numeric else self.domain.states(name)[int(value)]
 
     def in_subgroup(self, table: Dataset) -> Bools:
@@ -286,7 +210,7 @@ def as_text(level: str | float) -> str:
     return level if isinstance(level, str) else f"{level:.12g}"
 
 
-def _is_control(state: object) -> bool:
+def is_control(state: object) -> bool:
     return _plain(str(state)) in _CONTROL_WORDS
 
 
@@ -299,14 +223,4 @@ def amounts_of(domain: Domain, name: str) -> Floats | None:
 
 def main_row(states: Sequence[str | None]) -> int:
     """The row that a sentence quotes: the first whose outcome is not a state such as "no"."""
-    return next((i for i, each in enumerate(states) if not _is_control(each or "")), 0)
-
-
-def usual_doses(quantile: Callable[[float], float]) -> list[float]:
-    """The quartiles, rounded for reading. If they are equal, quantiles further out are taken."""
-    for tail in (0.25, 0.1, 0.01, 1e-9):
-        low, high = quantile(tail), quantile(1 - tail)
-        if low < high:
-            digits = 2 - math.floor(math.log10(min(high - low, abs(low) or math.inf)))
-            return [round(low, digits), round(high, digits)]
-    return [low]
+    return next((i for i, each in enumerate(states) if not is_control(each or "")), 0)

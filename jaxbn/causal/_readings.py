@@ -97,11 +97,14 @@ class Readings:
             )
         self.is_settled = {treatment, *self.earlier, *self.later} == set(space.names)
 
-    def settled(self) -> Adjustment:
-        """What every structure leads to, if the knowledge settles that."""
-        found = self._adjustment(Dag(self._space.names))
-        assert found is not None
-        return found
+    def everything_earlier(self) -> Adjustment:
+        """All that may come before the treatment. Settled knowledge leaves no other choice."""
+        question = self._question
+        left = {question.treatment, question.outcome, *self.later, *question.given}
+        left -= {*question.ranged, *self.earlier.difference(question.given)}
+        return Adjustment(
+            tuple(v for v in self._names if v not in left and v != question.treatment)
+        )
 
     def assumed(self) -> tuple[str, ...]:
         """A caution, if the question adds to the knowledge that the outcome does not come first."""

@@ -1,6 +1,7 @@
 """What `effect` returns, and how it is shown."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -59,8 +60,8 @@ class Effect(CausalFinding):
 
     A hidden confounder would bring the difference to 0 if it explained the share `robustness` of
     the variance that is left in both the treatment and the outcome, and it would bring the interval
-    to 0 with `interval_robustness`. For a probability, `e_value` is the risk ratio with each that it
-    would need.
+    to 0 with `interval_robustness`. For a probability, `e_value` is the risk ratio with each that
+    it would need.
 
     If some arcs are `undecided`, the difference can be anything from `least` to `most`, and the
     intervals span all `alternatives`. The other figures are then those of the first alternative.
@@ -109,7 +110,14 @@ class Effect(CausalFinding):
     mediator: str | None
     instruments: Names
     method: Literal[
-        "adjustment", "instrument", "formula", "linear formula", "posterior", "exact", "weighting", "ruled out"
+        "adjustment",
+        "instrument",
+        "formula",
+        "linear formula",
+        "posterior",
+        "exact",
+        "weighting",
+        "ruled out",
     ]
     overlap: Overlap | None = None
     instrument_strength: float | None = None
@@ -156,7 +164,13 @@ class Effect(CausalFinding):
         curve = () if self.undecided or self.method == "ruled out" else self.curve
         labels = self.treatment, f"{what} of {self.outcome}"
         return _pictures.forest(
-            _wording.title(self), f"difference in {what}", self.level, names, self.effects, curve, labels
+            _wording.title(self),
+            f"difference in {what}",
+            self.level,
+            names,
+            self.effects,
+            curve,
+            labels,
         )
 
     def _names(self, row: Contrast) -> list[str]:
@@ -194,6 +208,8 @@ class Effect(CausalFinding):
                 "unadjusted": number(row.unadjusted)
                 + _between(number, row.unadjusted_low, row.unadjusted_high),
             }
+            if row.state is None and row.ratio_high == math.inf:  # the control's mean may be 0
+                cells["ratio"] = ""
             rows.append(self._key(row) | cells)
         # No one alternative is shown as if it were the answer.
         hidden = ("if treated", "if control", "ratio") if self.undecided else ()
@@ -225,9 +241,10 @@ class Effect(CausalFinding):
         for each in gaps[:_MOST_LISTED] if not self.undecided else ():
             of = f" of {as_text(each.treated)}" * has_levels
             of += f" on {self.outcome}={state}" * (state is not None)
+            what = f"{each.part} effect" if each.part else "effect"
+            size = number(each.difference) + _between(number, each.low, each.high)
             lines.append(
-                f"The {each.part + ' ' if each.part else ''}effect{of} with {each.group}, less that "
-                f"with {each.other}, is {number(each.difference)}{_between(number, each.low, each.high)}."
+                f"The {what}{of} with {each.group}, less that with {each.other}, is {size}."
             )
         return lines + ["The others are in gaps."] * (len(gaps) > _MOST_LISTED)
 
@@ -254,8 +271,8 @@ class Effect(CausalFinding):
     def _html_below_caption(self) -> str:
         if self.overlap is None or self.undecided:
             return super()._html_below_caption()
-        summary = "<summary>Overlap and balance</summary>"
-        return f"{super()._html_below_caption()}<details open>{summary}{self.overlap._repr_html_()}</details>"
+        inside = f"<summary>Overlap and balance</summary>{self.overlap._repr_html_()}"
+        return f"{super()._html_below_caption()}<details open>{inside}</details>"
 
     def _methods(self) -> str:
         links = " and ".join("–".join(arc) for arc in self.undecided)

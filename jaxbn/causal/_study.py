@@ -4,7 +4,7 @@ Rows that lack a treatment or a variable of the subgroup are left out. Rows that
 still belong to the population, and missing cells of other variables are imputed.
 """
 
-import dataclasses
+import copy
 import functools
 import math
 from collections.abc import Iterator
@@ -13,23 +13,29 @@ from typing import Any
 import numpy as np
 
 from jaxbn.causal._contrasts import Estimate, Resamples, figures
-from jaxbn.causal._estimation import _instrument
-from jaxbn.causal._estimation._assignment import Weighing
-from jaxbn.causal._estimation._missing import completed_outcomes, imputations
-from jaxbn.causal._estimation._robust import doubly_robust
-from jaxbn.causal._estimation._sampling import Linearised, drawn, pooled
-from jaxbn.causal._estimation._serial import serial_blocks
+from jaxbn.causal._estimation import (
+    Linearised,
+    Weighing,
+    as_effect,
+    completed_outcomes,
+    covariances,
+    doubly_robust,
+    drawn,
+    imputations,
+    pooled,
+    serial_blocks,
+    strength,
+)
 from jaxbn.causal._graph import Names
 from jaxbn.causal._overlap import Weighed, check_support, overlap_of
 from jaxbn.causal._positivity import never_treated
-from jaxbn.causal._question import Adjustment, Question, usual_doses
+from jaxbn.causal._question import Adjustment, Question
 from jaxbn.causal._result import Effect
 from jaxbn.core import Dataset, InputError
-from jaxbn.core.internal import Bools, listed, warn
+from jaxbn.core.internal import Bools, Floats, listed, warn
 from jaxbn.learning.internal import Recipe
 from jaxbn.trust.internal import check_groups, count_groups
 
-_POINTS_OF_A_CURVE = 15
 _STRONG_INSTRUMENT = 10
 """The usual least F statistic (Staiger and Stock 1997)."""
 
@@ -81,81 +87,23 @@ class Study:
         table = self.table.take(~np.isnan(self.table.column(self.question.outcome)))
         return table.with_metadata(n_left_out=table.n_left_out + len(self.table) - len(table))
 
-    def choose_levels(self, treated: Any, control: Any) -> None:
-        """Settle the levels, a dose's curve and the subgroups."""
-        question = self.question
-        question.choose_levels(treated, control, self._usual_levels)
-        if question.is_dose and len(question.treatments) == 1:
-            if question.instruments and treated is None:  # the custom is to give it for one unit
-                (low,), (high,) = question.levels
-                question.levels = (low,), (min(high, low + 1),)
-            elif not (question.mediator or question.instruments):
-                question.curve = tuple(zip(self._doses_of_a_curve()))
-        if question.by in question.domain.numeric:
-            values = self.seen.column(question.by)
-            below = values[values < values.max()].max(initial=values.min())
-            question.divide(median=min(self._quantile(question.by, 0.5), below))
-        elif question.by:
-            question.divide(self._usual_levels(question.by))
-
-    def _quantile(self, name: str, share: float) -> float:
-        values, weights = self.seen.column(name), self.seen.weights
-        return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
-
-    def _usual_levels(self, name: str) -> list[float]:
-        values = self.seen.column(name)
-        if name not in self.question.domain.numeric or not np.ptp(values):
-            return list(np.unique(values).tolist())
-        return usual_doses(functools.partial(self._quantile, name))
-
-    def _doses_of_a_curve(self) -> list[float]:
-        name, shares = self.question.treatment, np.linspace(0.02, 0.98, _POINTS_OF_A_CURVE)
-        if len(doses := np.unique(self.seen.column(name))) > _POINTS_OF_A_CURVE:
-            doses = np.unique([self._quantile(name, each) for each in shares])
-        return list(doses.tolist())
-
-    def check_variation(self) -> None:
-        """Refuse a question that these rows say nothing about."""
-        question, numeric = self.question, self.question.domain.numeric
-        if not np.ptp(self.seen.column(question.outcome)) and len(question.states) == 1:
-            raise InputError(f"every case has the same {question.outcome!r}, so no effect can show")
-        for subgroup in question.subgroups:
-            seen = self.seen.take(subgroup.in_subgroup(self.seen))
-            case = "case" if subgroup.group is None else f"case with {subgroup.group}"
-            for name in (*question.treatments, *question.instruments, *filter(None, [question.mediator])):
-                if len(np.unique(seen.column(name))) < 2:
-                    raise InputError(f"every {case} has the same {name!r}, so none can be compared")
-            for level in question.levels:
-                pairs = zip(question.treatments, level, strict=True)
-                matches = [seen.column(name) == x for name, x in pairs if name not in numeric]
-                if not np.all(matches, axis=0).any():
-                    raise InputError(
-                        f"no {case} has {question.words(level)}, so nothing shows its effect"
-                    )
-        if question.instruments and len(self._usual_levels(question.treatment)) > 2:
-            raise InputError(
-                f"an instrument needs a treatment that is a number or has two states; give numeric "
-                f"(--numeric) if the states of {question.treatment!r} are amounts"
-            )
-
     def allow_for_order(self, covariates: Names) -> None:
-        """Group the rows in blocks if they depend on their neighbours. Call it before estimating."""
+        """Group rows that depend on their neighbours into blocks. Call it before estimating."""
         question = self.question
-        table = self.table.select((*covariates, *self.roles, question.outcome))
+        table = self.table.select((*covariates, *self.question.roles, question.outcome))
         rows = np.flatnonzero(self.rows & ~table.is_missing.any(axis=1))
-        if len(rows) > 2 and (blocks := serial_blocks(question, table.take(rows), covariates)) is not None:
+        if (
+            len(rows) > 2
+            and (blocks := serial_blocks(question, table.take(rows), covariates)) is not None
+        ):
             groups = blocks[np.searchsorted(rows, range(len(table))).clip(0, len(rows) - 1)]
             self.table = self.table.with_metadata(groups=groups)
             self.facts["n_blocks"] = len(np.unique(blocks))
 
-    @property
-    def roles(self) -> Names:
-        """The variables that lie on the way to the outcome, in order."""
-        question = self.question
-        return (*question.instruments, *question.treatments, *filter(None, [question.mediator]))
-
-    def completions(self, covariates: Names, others: Names, *, of_outcome: bool = False) -> list[Dataset]:
-        """Tables in which these are not missing, and which have the outcome and the subgroup too."""
+    def completions(
+        self, covariates: Names, others: Names, *, of_outcome: bool = False
+    ) -> list[Dataset]:
+        """The table itself, or several in which the missing cells of these are imputed."""
         question, table = self.question, self.table
         covariates = tuple(dict.fromkeys((*question.given, *covariates)))
         names = tuple(dict.fromkeys((*covariates, *others, question.outcome)))
@@ -169,7 +117,7 @@ class Study:
         if key not in self._completions:
             columns, found = [*map(table.domain.index, needed)], []
             for each in imputations(table.select(names), covariates, self.recipe):
-                cells = table.cells.copy()
+                cells = np.array(table.cells)
                 cells[:, columns] = np.transpose([each.column(name) for name in needed])
                 found.append(table.with_cells(cells))
             self._completions[key] = found
@@ -182,8 +130,7 @@ class Study:
         """The estimate under an adjustment, or with None under no effect at all."""
         question = self.question
         if adjustment is not None:
-            found, _ = self._estimated(adjustment)
-            return _instrument.as_effect(question, found) if question.instruments else found
+            return _as_effect(question, self._estimated(adjustment)[0])
         like = self._crude
         tables = (self.seen.take(each.in_subgroup(self.seen)) for each in question.subgroups)
         own = np.array([np.average(question.outcomes(x), 0, x.weights) for x in tables])
@@ -193,29 +140,25 @@ class Study:
     def _estimate(self, adjustment: Adjustment) -> tuple[Estimate, list[Weighed]]:
         """With an instrument it is that of the two covariances."""
         question, names = self.question, adjustment.variables
-        tables = self.completions(names, self.roles)
-        taken = {*names, *self.roles, question.outcome, *question.given}
+        tables = self.completions(names, self.question.roles)
+        taken = {*names, *self.question.roles, question.outcome, *question.given}
         complete = (v for v in self.table.variables if not np.isnan(self.table.column(v)).any())
         later = tuple(v for v in complete if v not in taken) if self.facts["n_dropouts"] else ()
         parts, weighed = [], []
         for subgroup in question.subgroups:
             found: list[tuple[Linearised, list[Weighing]]] = []
             for table in self._tables(tables, subgroup, (*names, *later), self.rows):
-                known = (*names, *(v for v in self.roles if v not in question.treatments))
+                known = (*names, *(v for v in self.question.roles if v not in question.treatments))
                 outcomes = completed_outcomes(question, table, known, later)
-                if question.instruments:
-                    found.append((_instrument.covariances(question, table, outcomes, adjustment), []))
-                else:
-                    found.append(doubly_robust(question, table, outcomes, adjustment))
+                found.append(_linearised(question, table, outcomes, adjustment))
             parts.append(pooled([each for each, _ in found]))
             weighed.append(Weighed(subgroup, table, found[-1][1]))
-        are_probabilities = not (question.is_mean or question.instruments)
-        return drawn(parts, are_probabilities=are_probabilities), weighed
+        return _drawn(question, parts), weighed
 
     def _tables(
         self, tables: list[Dataset], subgroup: Question, names: Names, rows: Bools
     ) -> Iterator[Dataset]:
-        names = tuple(dict.fromkeys((*names, *self.roles, subgroup.outcome)))
+        names = tuple(dict.fromkeys((*names, *self.question.roles, subgroup.outcome)))
         for table in tables:
             own = table.take(rows & subgroup.in_subgroup(table)).select(names)
             yield own.distinct() if own.weight_kind == "counts" and own.groups is None else own
@@ -224,12 +167,14 @@ class Study:
     def _crude(self) -> Estimate:
         """The cases that show the outcome, compared as they were treated."""
         question, nothing = self.question, Adjustment(())
-        plain = dataclasses.replace(question, estimand="all", mediator=None, instruments=())
+        plain = copy.copy(question)
+        plain.estimand, plain.mediator = "all", None
+        plain.instruments = question.treatments * bool(question.instruments)  # for least squares
         rows, parts = self.rows & ~np.isnan(self.table.column(question.outcome)), []
         for subgroup in question.subgroups:
             [table] = self._tables([self.table], subgroup, (), rows)
-            parts.append(doubly_robust(plain, table, plain.outcomes(table), nothing)[0])
-        means, draws, scales = drawn(parts, are_probabilities=not question.is_mean)
+            parts.append(_linearised(plain, table, plain.outcomes(table), nothing)[0])
+        means, draws, scales = _as_effect(plain, _drawn(plain, parts))
         at = np.arange(len(means)).repeat(len(question.comparisons) // len(plain.comparisons))
         return Estimate(means[at], draws[:, at], scales[at])
 
@@ -239,18 +184,25 @@ class Study:
             return ()
         question, (estimate, weighed) = self.question, self._estimated(adjustment)
         mediator = [question.mediator] if question.mediator else []
-        self.facts["n_imputed"] = self.n_missing((*adjustment.variables, *question.instruments, *mediator))
+        self.facts["n_imputed"] = self.n_missing(
+            (*adjustment.variables, *question.instruments, *mediator)
+        )
         if question.instruments:
-            return self.warned(self._of_instruments(_instrument.strength(estimate)))
+            return self.warned(self._of_instruments(strength(estimate)))
         found = check_support(question, weighed, adjustment)
         if adjustment.variables:
             self.facts["overlap"] = overlap_of(question, weighed, adjustment)
-        return self.warned(found + self.never_treated(adjustment.variables))
+        return self.warned(self.never_treated(adjustment.variables) or found)
 
-    def under(self, adjustment: Adjustment, *, is_ruled_out: bool = False, cautions: Names = ()) -> Effect:
-        """The result of one adjustment. If the effect is ruled out, that gives only the interval."""
+    def under(
+        self, adjustment: Adjustment, *, is_ruled_out: bool = False, cautions: Names = ()
+    ) -> Effect:
+        """The result of one adjustment, which for an effect ruled out gives only the interval."""
         self.allow_for_order(adjustment.variables)
-        facts = {"cautions": self.check(adjustment) + cautions, "adjustment_set": adjustment.variables}
+        facts: dict[str, Any] = {
+            "cautions": self.check(adjustment) + cautions,
+            "adjustment_set": adjustment.variables,
+        }
         readings = [self.adjusted(None)] * is_ruled_out + [self.adjusted(adjustment)]
         method = "instrument" if self.question.instruments else "adjustment"
         method = "ruled out" if is_ruled_out else method
@@ -259,17 +211,20 @@ class Study:
     def never_treated(self, names: Names) -> list[str]:
         if len(self.question.treatments) > 1:
             return []
-        table = self.completions(names, self.roles)[0]
+        table = self.completions(names, self.question.roles)[0]
         return never_treated(self.question, table.take(self.rows), names)
 
     def _of_instruments(self, strength: float) -> list[str]:
         from scipy.special import ndtri
 
         question, self.facts["instrument_strength"] = self.question, strength
-        weak = f"{listed(question.instruments)} hardly moves {question.treatment!r} (F = {strength:.1f})"
+        weak = f"{listed(question.instruments)} hardly moves {question.treatment!r}"
+        weak += f" (F = {strength:.1f})"
         if math.sqrt(strength) <= ndtri((1 + self.level) / 2):
             raise InputError(f"the instrument {weak}, so the interval would have no ends")
-        return [f"The instrument {weak}, so trust only the interval."] * (strength < _STRONG_INSTRUMENT)
+        return [f"The instrument {weak}, so trust only the interval."] * (
+            strength < _STRONG_INSTRUMENT
+        )
 
     @staticmethod
     def warned(sentences: list[str]) -> tuple[str, ...]:
@@ -293,3 +248,19 @@ class Study:
             _n_surveyed=len(seen) if seen.weight_kind == "survey" else None,
             **self.facts | fields,
         )
+
+
+def _linearised(
+    question: Question, table: Dataset, outcomes: Floats, adjustment: Adjustment
+) -> tuple[Linearised, list[Weighing]]:
+    if question.instruments:
+        return covariances(question, table, outcomes, adjustment), []
+    return doubly_robust(question, table, outcomes, adjustment)
+
+
+def _drawn(question: Question, subgroups: list[Linearised]) -> Estimate:
+    return drawn(subgroups, are_probabilities=not (question.is_mean or question.instruments))
+
+
+def _as_effect(question: Question, estimate: Estimate) -> Estimate:
+    return as_effect(question, estimate) if question.instruments else estimate

@@ -29,7 +29,9 @@ def assumptions(found: Any) -> tuple[str, ...]:
         sentences = ["The arcs are causal, and no arc or common cause has been left out."]
     else:
         cause = instrument or treatment
-        sentences = [f"Every common cause of {cause} and {outcome} was measured, and without error."]
+        sentences = [
+            f"Every common cause of {cause} and {outcome} was measured, and without error."
+        ]
         if found.adjustment_set and not found._from_tiers:
             sentences.append(f"{treatment} affects none of the variables that are adjusted for.")
     if found.n_cases is None or found.method in ("ruled out", "posterior"):
@@ -105,7 +107,11 @@ def estimator(found: Any, *, in_full: bool) -> list[str]:
         )
     if found.stop_reason != "finished":
         left = "no more resamples had finished"
-        left = left if found.replicates else "the intervals do not allow for the choice of structure"
+        if not found.replicates:
+            left = (
+                "no resample had finished, so the intervals also span the estimate that adjusts "
+                "for all that may come first"
+            )
         sentences.append(f"{stopped_by(found.stop_reason)}: {left}.")
     return sentences
 
@@ -134,18 +140,28 @@ def robustness(found: Any) -> list[str]:
     row = found.effects[main_row([each.state for each in found.effects])]
     if found.undecided or found.method == "ruled out" or not row.difference:
         return []
-    what = "the effect" if len(found.effects) == 1 else f"the effect for {', '.join(found._names(row))}"
+    what = (
+        "the effect"
+        if len(found.effects) == 1
+        else f"the effect for {', '.join(found._names(row))}"
+    )
     cause, needs = " and ".join(found.instruments) or found.treatment, []
     if row.robustness is not None:
         interval = row.interval_robustness
         needs.append(
             f"account for {_percent(row.robustness)} of the variance that is left in both {cause} "
             f"and {found.outcome} ("
-            + (f"{_percent(interval)} for the interval to reach 0)" if interval else "the interval holds 0 already)")
+            + (
+                f"{_percent(interval)} for the interval to reach 0)"
+                if interval
+                else "the interval holds 0 already)"
+            )
         )
     if row.e_value is not None:
         needs.append(f"have a risk ratio of {row.e_value:,.2f} with each (the E-value)")
-    return [f"To explain away {what}, a hidden confounder would have to {', or '.join(needs)}."] * bool(needs)
+    return [
+        f"To explain away {what}, a hidden confounder would have to {', or '.join(needs)}."
+    ] * bool(needs)
 
 
 def _percent(share: float) -> str:
@@ -160,8 +176,8 @@ def rows_used(found: Any) -> list[str]:
     text = f"There were {found._n_surveyed or found.n_cases:,.0f} cases{groups}{weighted}."
     if found.n_blocks:
         text += (
-            f" Neighbouring rows depend on each other, so the intervals take {found.n_blocks} blocks "
-            "of rows as independent."
+            f" Neighbouring rows depend on each other, so the intervals take "
+            f"{found.n_blocks} blocks of rows as independent."
         )
     if left := {k: n for k, n in found.excluded.items() if k != f"{found.outcome} is missing"}:
         text += f" Rows left out: {'; '.join(f'{n:,} ({why})' for why, n in left.items())}."

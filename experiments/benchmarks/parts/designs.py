@@ -336,3 +336,12 @@ def front_door(rng):
     m = t + rng.normal(size=600)
     options = {"structure": "t -> m -> y", "unobserved": [("t", "y")], "tiers": None}
     return Study({"t": t, "m": m, "y": m + hidden + rng.normal(size=600)}, 1, options, None)
+
+
+@design
+def bent_dose(rng):
+    """A dose whose line bends a little"""
+    x = rng.normal(size=600)
+    t = x / 2 + rng.normal(size=600)
+    y = t + 0.06 * t**2 + x + rng.normal(size=600)
+    return Study({"x": x, "t": t, "y": y}, 1.06, {"treated": 1, "control": 0}, None)

@@ -38,24 +38,26 @@ class Assignment:
         self._values, self._is_dose = terms.table.column(treatment), terms.is_numeric(treatment)
         self._column, self._fits = Column(self._values, terms.weights), dict[float, Fit]()
         self._bandwidth = float(terms.weights.sum()) ** -0.2
+        self._score_of = self._column.normal_scores()
+        self._own = self._score_of[np.searchsorted(self._column.values, self._values)]
 
     def received(self, level: float) -> Floats:
         if not self._is_dose:
-            return 1.0 * (self._values == level)
-        return _bell(self._scores(self._values) - self._scores(level), self._bandwidth)
+            return np.equal(self._values, level).astype(float)
+        return _bell(self._own - self._score(level), self._bandwidth)
 
     def chance(self, level: float) -> Floats:
         """[rows] the expectation of `received`."""
         if self._is_dose:
-            fit = self._fit(0, self._scores(self._values))
+            fit = self._fit(0, self._own)
             left = np.average((fit.outcomes - fit.held_out) ** 2, weights=self._terms.weights)
             width = math.sqrt(left + self._bandwidth**2)
-            chances = _bell(self._scores(level) - fit.held_out, width) * self._bandwidth / width
+            chances = _bell(self._score(level) - fit.held_out, width) * self._bandwidth / width
         elif len(self._column.values) == 2 and level == self._column.values[0]:
             chances = 1 - self.chance(self._column.values[1])
         else:
             chances = self._fit(level, self.received(level)).held_out
-        return chances.clip(1e-12)
+        return np.asarray(chances.clip(1e-12))
 
     def confounding(self) -> list[Group]:
         """The curves and products that predicted the levels that were asked about."""
@@ -68,8 +70,8 @@ class Assignment:
             self._fits[key] = predictor(self._terms, values, link, self._covariates)
         return self._fits[key]
 
-    def _scores(self, doses: Floats | float) -> Floats:
-        return np.asarray(np.interp(doses, self._column.values, self._column.normal_scores()))
+    def _score(self, dose: float) -> float:
+        return float(np.interp(dose, self._column.values, self._score_of))
 
 
 def _bell(distances: Floats, width: float) -> Floats:
@@ -81,6 +83,8 @@ def normalised(ratios: Floats, received: Floats, weights: Floats) -> Floats:
 
     None is above the mean times the root of their number (Ionides 2008).
     """
-    cases = weights @ received + 1e-300
-    found = received * np.minimum(ratios, (weights * received) @ ratios / cases * max(cases, 1) ** 0.5)
+    cases = float(weights @ received) + 1e-300
+    found = received * np.minimum(
+        ratios, (weights * received) @ ratios / cases * max(cases, 1) ** 0.5
+    )
     return np.asarray(found / (weights @ found + 1e-300))

@@ -44,7 +44,8 @@ def needs_linearity(question: Question, found: Identification) -> bool:
 def by_formula(
     question: Question, found: Identification, table: Dataset, draws: int, seed: Sequence[int]
 ) -> tuple[Floats, Floats]:
-    """[levels, states] the estimate, and its resamples, which one seed makes alike for all subgroups.
+    """[levels, states] the estimate, and its resamples, which one seed makes alike for all
+    subgroups.
 
     The table has all rows, and not the subgroup's alone.
     """

@@ -18,13 +18,13 @@ FREE = 1e6
 """The prior variance of a term that is not shrunk. It keeps a coefficient finite."""
 
 _MOST_STEPS, _LEAST_GAIN = 40, 1e-5
-_MOST_LEVERAGE = 0.95
+_MOST_LEVERAGE, _FLAT = 0.95, 100.0
 _MANY_GROUPS = 300
 """With more, no one group has much leverage, and each row is left out alone."""
 
 
 class Link(NamedTuple):
-    """The mean and its integral by the linear predictor, and its slope as a function of the mean."""
+    """The mean and its integral take the linear predictor, and the slope takes the mean."""
 
     mean: Callable[[Floats], Floats]
     slope: Callable[[Floats], Floats]
@@ -32,8 +32,14 @@ class Link(NamedTuple):
 
 
 IDENTITY = Link(lambda x: x, np.ones_like, lambda x: x**2 / 2)
-LOG = Link(lambda x: np.exp(x.clip(-200, 200)), lambda mean: mean, lambda x: np.exp(x.clip(max=200)))
-LOGIT = Link(lambda x: (1 + np.tanh(x.clip(-25, 25) / 2)) / 2, lambda p: p * (1 - p), lambda x: np.logaddexp(0, x))
+LOG = Link(
+    lambda x: np.exp(x.clip(-200, 200)), lambda mean: mean, lambda x: np.exp(x.clip(max=200))
+)
+LOGIT = Link(
+    lambda x: (1 + np.tanh(x.clip(-25, 25) / 2)) / 2,
+    lambda p: p * (1 - p),
+    lambda x: np.logaddexp(0, x),
+)
 
 
 class Fit:
@@ -49,7 +55,10 @@ class Fit:
         gram, root: The curvature without the prior, and the inverse of the whole's Cholesky factor.
         predictor, fitted, slopes, residuals: [rows].
         squares: The weighted sum of squared residuals, with the prior's penalty.
+        undersmoothing: How many times the variances exceed those that the evidence favours.
     """
+
+    undersmoothing = 1.0
 
     def __init__(
         self,
@@ -71,14 +80,20 @@ class Fit:
             [max(1 / each, least) for each in variances.values()], self.widths
         )
         known = {} if start is None else start.by_group()
-        self._move_to(np.concatenate([known.get(g, np.zeros(n)) for g, n in zip(variances, self.widths, strict=True)]))
+        self._move_to(
+            np.concatenate(
+                [known.get(g, np.zeros(n)) for g, n in zip(variances, self.widths, strict=True)]
+            )
+        )
         for step in range(_MOST_STEPS + 1):
             scaled = self.matrix * np.sqrt(weights * self.slopes)
             self.gram = scaled @ scaled.T
             self.root = inverse_root(self.gram + np.diag(self.precisions))
             slope = self.matrix @ (weights * self.residuals) - self.precisions * self.coefficients
             first, move, loss = self.coefficients, self.solved(slope), self._loss()
-            if link is not IDENTITY and (move @ slope < _LEAST_GAIN * self.unit or step == _MOST_STEPS):
+            if link is not IDENTITY and (
+                move @ slope < _LEAST_GAIN * self.unit or step == _MOST_STEPS
+            ):
                 break
             for length in 0.5 ** np.arange(20):
                 self._move_to(first + length * move)
@@ -89,23 +104,43 @@ class Fit:
         self.squares = float(weights @ (self.residuals**2 / self.slopes))
         self.squares += float(self.precisions @ self.coefficients**2)
 
+    def with_variances(self, variances: Mapping[Group, float]) -> "Fit":
+        return Fit(self.terms, self.outcomes, self.link, variances, self)
+
     def _loss(self) -> float:
         own = self.link.integral(self.predictor) - self.outcomes * self.predictor
         return float(self.terms.weights @ own + self.precisions @ self.coefficients**2 / 2)
 
     def by_group(self) -> dict[Group, Floats]:
         """The coefficients."""
-        return dict(zip(self.variances, np.split(self.coefficients, np.cumsum(self.widths)[:-1]), strict=True))
+        return dict(
+            zip(
+                self.variances,
+                np.split(self.coefficients, np.cumsum(self.widths)[:-1]),
+                strict=True,
+            )
+        )
 
     def _move_to(self, coefficients: Floats) -> None:
         self.coefficients, self.predictor = coefficients, self._offset + coefficients @ self.matrix
         self.fitted = self.link.mean(self.predictor)
         self.slopes, self.residuals = self.link.slope(self.fitted), self.outcomes - self.fitted
 
+    @functools.cached_property
+    def n_parameters(self) -> float:
+        """How many the coefficients amount to, shrunk as they are."""
+        return float(len(self.root) - self.precisions @ (self.root**2).sum(axis=0))
+
+    @property
+    def freedom(self) -> float:
+        """The cases, less the coefficients that are hardly shrunk."""
+        is_flat = np.repeat([x >= _FLAT for x in self.variances.values()], self.widths)
+        return max(self.n_cases - is_flat @ (1 - self.precisions * (self.root**2).sum(axis=0)), 1)
+
     @property
     def dispersion(self) -> float:
         """The noise's variance, as a multiple of the slope."""
-        return 1.0 if self.link is LOGIT else self.squares / max(self.n_cases - 1, 1) + 1e-300
+        return 1.0 if self.link is LOGIT else self.squares / self.freedom + 1e-300
 
     def solved(self, vector: Floats) -> Floats:
         return self.root.T @ (self.root @ vector)
@@ -120,12 +155,18 @@ class Fit:
         """[rows] each one's prediction by the model that was fitted without it."""
         working = self.residuals / self.slopes
         move = working - self.inflated(working, 1)
-        return self.link.mean(self.predictor + (move if self.link is IDENTITY else move.clip(-2, 2)))
+        return self.link.mean(
+            self.predictor + (move if self.link is IDENTITY else move.clip(-2, 2))
+        )
 
     @functools.cached_property
     def errors(self) -> Floats:
         """[rows] residuals that are as large as the true errors (Bell and McCaffrey 2002)."""
-        return self.slopes * self.inflated(self.residuals / self.slopes, 0.5)
+        errors = self.slopes * self.inflated(self.residuals / self.slopes, 0.5)
+        if self.terms.units is None:  # a row that is fitted by itself alone shows no error
+            is_alone = self._leverages[0] >= _MOST_LEVERAGE
+            errors[is_alone] = np.sqrt(self.dispersion * self.slopes[is_alone])
+        return errors
 
     def inflated(self, values: Floats, power: float) -> Floats:
         """[rows] values, times a power of the inverse of 1 less the leverage."""
@@ -133,7 +174,7 @@ class Fit:
         found, roots = values / (1 - own) ** power, np.sqrt(self.terms.weights * self.slopes)
         for rows, axes, leverages in blocks:
             growth = ((roots[rows] * values[rows]) @ axes) * ((1 - leverages) ** -power - 1)
-            found[rows] = values[rows] + axes @ growth / roots[rows]
+            found[rows] = values[rows] + axes @ growth / (roots[rows] + 1e-300)
         return found
 
     @functools.cached_property
@@ -144,7 +185,9 @@ class Fit:
         own *= np.minimum(terms.weights, 1) if terms.are_counts else terms.weights
         if terms.units is not None and len(groups := np.unique(terms.units)) <= _MANY_GROUPS:
             for rows in (np.flatnonzero(terms.units == each) for each in groups):
-                axes, sizes, _ = np.linalg.svd((spread[:, rows] * terms.weights[rows] ** 0.5).T, False)
+                axes, sizes, _ = np.linalg.svd(
+                    (spread[:, rows] * terms.weights[rows] ** 0.5).T, False
+                )
                 blocks.append((rows, axes, np.minimum(sizes**2, _MOST_LEVERAGE)))
         return np.minimum(own, _MOST_LEVERAGE), blocks
 

@@ -35,7 +35,9 @@ def covariances(
     instruments -= np.average(instruments, 1, weights)[:, None]
     doses = table.column(question.treatment)
     doses = doses if question.is_dose else 1.0 * (doses == question.levels[1][0])
-    models = [outcome_model(terms, x, IDENTITY, (), names, confounding) for x in (doses, *outcomes.T)]
+    models = [
+        outcome_model(terms, x, IDENTITY, (), names, confounding) for x in (doses, *outcomes.T)
+    ]
     left = np.array([*map(unexplained, models)])
     inverse = np.linalg.pinv((instruments * weights) @ instruments.T, 1e-9, hermitian=True)
     scores = (left[0] * weights) @ instruments.T @ inverse @ instruments

@@ -1,5 +1,8 @@
 """Missing confounders, which are imputed, and missing outcomes, which are weighted for."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from jaxbn.causal._estimation._fit import IDENTITY, LOGIT
@@ -7,13 +10,14 @@ from jaxbn.causal._estimation._selection import outcome_model, predictor
 from jaxbn.causal._estimation._terms import Terms
 from jaxbn.causal._graph import Names
 from jaxbn.causal._question import Question
-from jaxbn.core import Dag, Dataset, InputError
+from jaxbn.continuous import Transform
+from jaxbn.core import Dag, Dataset, Domain, InputError
 from jaxbn.core.internal import Floats, listed, without_notices
 from jaxbn.inference import impute
 from jaxbn.learning import fit
 from jaxbn.learning.internal import Recipe
 
-_IMPUTATIONS = 10
+_IMPUTATIONS, _CASES_FOR_A_CELL = 10, 10
 _HOPELESS, _MOST_HOPELESS = 0.02, 0.1
 """At most this share of the cases may have so low a chance of showing the outcome."""
 
@@ -28,10 +32,19 @@ def imputations(table: Dataset, covariates: Names, recipe: Recipe) -> list[Datas
     order = [*first, *(v for v in covariates if v not in first)]
     order += [name for name in table.variables if name not in order]
     arcs = [(a, b) for i, b in enumerate(order) if b not in first for a in order[:i]]
-    how = {"seed": recipe.seed, "device": recipe.device, "progress": False}
+    if not table.domain.numeric and _is_sparse(table):
+        # A network with a number in it may have flexible families in place of huge tables.
+        domain = Domain({**{v: table.domain.states(v) for v in table.variables}, "\0": Transform()})
+        table = table.padded(domain)
+        table = table.with_cells(np.where(np.arange(len(domain)) < len(order), table.values, 0))
+    how: dict[str, Any] = {"seed": recipe.seed, "device": recipe.device, "progress": False}
     with without_notices():
         network = fit(Dag(table.variables, arcs), table, score=recipe.score, **how)
         return [*impute(network, table, copies=_IMPUTATIONS, **how).copies]
+
+
+def _is_sparse(table: Dataset) -> bool:
+    return math.prod(table.domain.sizes.tolist()) * _CASES_FOR_A_CELL > table.n_cases
 
 
 def completed_outcomes(
@@ -57,12 +70,12 @@ def completed_outcomes(
             f"{listed((*treatments, *covariates))}, so the effect there would be a guess; choose a "
             "subgroup without those cases, with given (--given)"
         )
-    seen, link = terms.take(np.flatnonzero(is_seen)), IDENTITY if question.is_mean else LOGIT
-    completed = []
-    for own in outcomes[is_seen].T:
-        model = outcome_model(seen, own, link, treatments, names, [])
-        values, _ = model.at({}, terms)
-        odds = 1 / chances[is_seen].clip(_HOPELESS) - 1
-        values[is_seen] = own + odds * (own - model.held_out)
-        completed.append(values)
+    terms = Terms(table.with_weights(table.weights * is_seen))
+    odds, completed = 1 / chances.clip(_HOPELESS) - 1, []
+    for own in outcomes.T:
+        own = np.where(is_seen, own, np.resize(own[is_seen], len(own)))  # those have no weight
+        model = outcome_model(
+            terms, own, IDENTITY if question.is_mean else LOGIT, treatments, names, []
+        )
+        completed.append(np.where(is_seen, own + odds * (own - model.held_out), model.fitted))
     return np.transpose(completed)

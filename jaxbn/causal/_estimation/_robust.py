@@ -15,21 +15,21 @@ Shpitser 2012).
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxbn.causal._estimation._assignment import Assignment, Weighing, normalised
 from jaxbn.causal._estimation._fit import IDENTITY, LOGIT, Fit, Link
 from jaxbn.causal._estimation._sampling import Linearised, by_unit, linearised
-from jaxbn.causal._estimation._selection import UNDERSMOOTHING, outcome_model
+from jaxbn.causal._estimation._selection import CHOICE_OF_TERMS, outcome_model
 from jaxbn.causal._estimation._terms import Group, Terms
 from jaxbn.causal._graph import Names
 from jaxbn.causal._question import Adjustment, Level, Question
 from jaxbn.core import Dataset
 from jaxbn.core.internal import Floats
 
-_VARIANCE_ALLOWED = 1.25
+_VARIANCE_ALLOWED = 1.14
 """The correction may raise the variance by this factor without showing that it is needed."""
 _CHANCE = 3.0
 """A correction's squared z-score above this begins to count as showing it."""
@@ -54,7 +54,11 @@ class _Mean(NamedTuple):
     value: Floats
     influences: Floats
     pulls: Floats
-    biases: dict[Fit, Floats]
+    biases: dict[Any, Floats]
+
+    def blended(self, shares: Floats) -> "_Mean":
+        value, influences, pulls = (np.tensordot(shares, each, 1) for each in self[:3])
+        return _Mean(value, influences, pulls, {key: shares @ x for key, x in self.biases.items()})
 
 
 def doubly_robust(
@@ -63,40 +67,58 @@ def doubly_robust(
     """The question's comparisons of [rows, states] outcomes, and each treated level's weights."""
     design = _Design(question, Terms(table), adjustment)
     weighings = [design.weighing(level) for level in question.levels[1:]]
-    pairs = [design.pair(*each) for each in question.comparisons]
     # Two states' probabilities add up to 1, so one model serves both.
     is_binary = len(question.states) == 2
     models = [_Models(design, each, question.is_mean) for each in outcomes.T[is_binary:]]
-    means = [[[each.mean(target) for each in models] for target in pair] for pair in pairs]
-    fits = {fit: len(fit.precisions) for each in models for fit in each.fits.values()}
 
-    def stacked(part: int) -> Floats:
-        return np.array([[[x[part] for x in mean] for mean in pair] for pair in means])
+    def means(target: _Target) -> _Mean:
+        values, influences, pulls, biases = zip(*(x.mean(target) for x in models), strict=True)
+        merged = {(i, fit): x for i, each in enumerate(biases) for fit, x in each.items()}
+        return _Mean(np.stack(values, 1), np.stack(influences, 1), np.mean(pulls, 0), merged)
 
-    def padded(biases: dict[Fit, Floats]) -> Floats:
-        return np.hstack([biases.get(fit, np.zeros((2, size))) for fit, size in fits.items()])
-
-    values, influences, pulls = stacked(0), stacked(1), stacked(2).mean(axis=2)
-    biases = np.array([[[padded(x.biases) for x in mean] for mean in pair] for pair in means])
-    asked = [each.part not in ("curve", "total") for each in question.comparisons]
-    share = _share(table, *(x[asked, 1] - x[asked, 0] for x in (values, influences, pulls)))
-    values, blend = values @ [1, share], np.array([1, share])
-    influences, pulls, biases = (blend @ each for each in (influences, pulls, biases))
+    asked = [each for each in question.comparisons if each.part != "curve"]
+    pairs = [[*map(means, design.pair(*each))] for each in asked]
+    parts = [pair for pair, each in zip(pairs, asked, strict=True) if each.part != "total"]
+    blend = np.array([1, _share(table, parts)])
+    pairs = [[each.blended(blend) for each in pair] for pair in pairs]
+    pairs += [[pairs[0][0], means(design.target(x)).blended(blend)] for x in question.curve]
+    values, influences, pulls = (
+        np.array([[x[i] for x in pair] for pair in pairs]) for i in range(3)
+    )
+    biases = _biases(pairs, len(models))
     noise = np.sqrt([np.average(each.last.errors**2, weights=table.weights) for each in models])
+    influences *= CHOICE_OF_TERMS if design.has_choices else 1
     if is_binary:
         values, noise = np.concatenate([1 - values, values], axis=2), noise.repeat(2)
         influences, biases = (np.concatenate([-x, x], axis=2) for x in (influences, biases))
-    return linearised(table, values, influences, pulls, biases, noise), weighings
+    found = linearised(table, values, influences, pulls, biases, noise)
+    if not (question.is_mean or design.has_choices or table.groups is not None):
+        found.freedom[:] = 1e6  # a proportion has no variance of its own to estimate
+    return found, weighings
 
 
-def _share(table: Dataset, values: Floats, influences: Floats, pulls: Floats) -> float:
-    """How much of the correction is applied, from the comparisons' differences."""
+def _biases(pairs: list[list[_Mean]], n_states: int) -> Floats:
+    """[comparisons, 2, states, sources], with a source for each column of each model."""
+    sizes = {key: len(x) for pair in pairs for mean in pair for key, x in mean.biases.items()}
+    starts = dict(zip(sizes, np.cumsum([0, *sizes.values()]), strict=False))
+    found = np.zeros((len(pairs), 2, n_states, sum(sizes.values())))
+    for i, side in np.ndindex(len(pairs), 2):
+        for key, own in pairs[i][side].biases.items():
+            found[i, side, key[0], starts[key] : starts[key] + len(own)] = own
+    return found
+
+
+def _share(table: Dataset, pairs: list[list[_Mean]]) -> float:
+    """How much of the correction is applied."""
+    values, influences, pulls = (
+        np.diff([[a[i], b[i]] for a, b in pairs], axis=1)[:, 0] for i in range(3)
+    )
     loads = by_unit(table.with_metadata(groups=None), pulls)
     products = loads @ loads.mT
     (_, cross), (_, square) = (products / (products[:, :1, :1] + 1e-300)).mean(axis=0)
     cheap = (math.sqrt(cross**2 + square * (_VARIANCE_ALLOWED - 1)) - cross) / (square + 1e-300)
-    variances = (by_unit(table, influences[..., 1, :]) ** 2).sum(axis=-1)
-    surprise = (values[..., 1] ** 2 / (variances + 1e-300)).max() - 2 * math.log(len(values))
+    variances = (by_unit(table, influences[:, 1]) ** 2).sum(axis=-1)
+    surprise = (values[:, 1] ** 2 / (variances + 1e-300)).max() - 2 * math.log(len(values))
     return float(min(1, max(cheap, 1 - _CHANCE / max(surprise, _CHANCE))))
 
 
@@ -113,6 +135,7 @@ class _Design:
             stages[known := (*known, question.mediator)] = names
             self._given_mediator = Assignment(terms, name, known)
         self.stages = [_Stage(treatments, known) for known, treatments in stages.items()]
+        self.has_choices = question.is_dose or any(stages)
 
     def weighing(self, level: Level) -> Weighing:
         levels, (_, expected) = (self._question.levels[0], level), self._population(level)
@@ -120,17 +143,20 @@ class _Design:
         weights = [self._weights(expected, each) for each in levels]
         return Weighing(received, chances, np.array(weights))
 
+    def target(self, level: Level, of: Level | None = None) -> _Target:
+        """The mean under a level, in the population that the treated level `of` defines."""
+        population, expected = self._population(of or level)
+        levels = tuple(level[: len(stage.treatments)] for stage in self.stages)
+        # A model gives exactly the mean of the very cases that had a level.
+        is_own = not self.has_choices or (self._question.estimand == "treated" and of is None)
+        weights = (0 * population if is_own else self._weights(expected, x) for x in levels)
+        return _Target(levels, population, tuple(weights))
+
     def pair(self, level: Level, part: str | None) -> list[_Target]:
-        control, (population, expected) = self._question.levels[0], self._population(level)
+        control = self._question.levels[0]
         if not self._question.mediator:
-            regimes = ([x[: len(each.treatments)] for each in self.stages] for x in (control, level))
-            targets = [
-                _Target(tuple(levels), population, tuple(self._weights(expected, x) for x in levels))
-                for levels in regimes
-            ]
-            if self._question.estimand == "treated":  # the model gives their own mean exactly
-                targets[1] = targets[1]._replace(weights=(0 * population,))
-            return targets
+            return [self.target(control, of=level), self.target(level)]
+        population, expected = self._population(level)
         # The mediator follows the first level, and the outcome the second.
         worlds = [(control, control), (control, level), (level, level)]
         del worlds[{"total": 1, "direct": 2, "indirect": 0}[part or ""]]
@@ -138,7 +164,9 @@ class _Design:
         for first, second in worlds:
             moved = self._assigned(first)[1] * chance(*second) / chance(*first)
             last = normalised(expected / moved, self._assigned(second)[0], self.terms.weights)
-            targets.append(_Target((first, second), population, (self._weights(expected, first), last)))
+            targets.append(
+                _Target((first, second), population, (self._weights(expected, first), last))
+            )
         return targets
 
     def confounding(self, stage: _Stage) -> list[Group]:
@@ -149,7 +177,7 @@ class _Design:
     def _assigned(self, level: Level) -> Floats:
         """[2, rows] whether each case had the first treatments at this level, and its chance."""
         each = zip(self._assignments, level, strict=False)
-        return np.prod([[model.received(at), model.chance(at)] for model, at in each], axis=0)
+        return np.asarray(np.prod([[x.received(at), x.chance(at)] for x, at in each], axis=0))
 
     def _weights(self, expected: Floats, level: Level) -> Floats:
         received, chances = self._assigned(level)
@@ -193,7 +221,7 @@ class _Models:
             pulls = solved @ fit.matrix
             pulls[1] += corrections
             influences += pulls * fit.errors
-            biases[fit] = solved * np.sqrt(fit.precisions * fit.dispersion / UNDERSMOOTHING)
+            biases[fit] = solved * np.sqrt(fit.precisions * fit.dispersion / fit.undersmoothing)
         return _Mean(value, influences, pulls, biases)
 
     def _before(self, later: tuple[Level, ...]) -> Fit:

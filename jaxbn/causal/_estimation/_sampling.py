@@ -2,7 +2,8 @@
 
 Influences are added up within groups (Liang and Zeger 1986), and imputations are pooled by Rubin's
 rules. The tails are Student's, by the number of cases or groups that carry the estimate. A
-probability gets the skew of Wilson's score interval. The draws lie on a lattice, so no seed matters.
+probability gets the skew of Wilson's score interval. The draws lie on a lattice, so no seed
+matters.
 """
 
 import functools
@@ -83,7 +84,8 @@ def pooled(imputations: Sequence[Linearised]) -> Linearised:
     between = np.cov([each.means.ravel() for each in imputations], rowvar=False) * (1 + 1 / count)
 
     def of_differences(covariance: Floats) -> Floats:
-        return np.einsum("a,b,cascbs->c", *[[-1, 1]] * 2, covariance.reshape(means.shape * 2))
+        signs, blocks = np.array([-1, 1]), covariance.reshape(means.shape * 2)
+        return np.asarray(np.einsum("a,b,cascbs->c", signs, signs, blocks))
 
     share = of_differences(between) / (of_differences(between + own + shared @ shared.T) + 1e-300)
     freedom = 1 / (share**2 / (count - 1) + (1 - share) ** 2 / freedom)

@@ -8,35 +8,38 @@ gains more than chance would give (Tipping and Faul 2003), and their prior varia
 import collections
 import heapq
 import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from jaxbn.causal._estimation._candidates import candidates
+from jaxbn.causal._estimation._families import family_prediction
 from jaxbn.causal._estimation._fit import FREE, IDENTITY, LOG, LOGIT, Fit, Link, inverse_root
-from jaxbn.causal._estimation._terms import Group, Product, Terms
+from jaxbn.causal._estimation._terms import Group, Terms
 from jaxbn.causal._graph import Names
 from jaxbn.core import TooLargeError
-from jaxbn.core.internal import Floats, check_deadline
+from jaxbn.core.internal import Floats, Ints, check_deadline
 
 _ROUNDS, _TUNING_STEPS, _MOST_ROWS = 4, 6, 20_000
+_FEWEST_SPARE = 12
+"""With fewer cases beyond the parameters, some curve would fit them all by chance."""
 _MOST_LINES, _MOST_CELLS = 4000, 4 * 10**8
-_WIDEST_GROUP, _MOST_OFFERED = 700, 2000
-_CURVED, _PAIRED, _CROSSED = 25, 25, 4
-"""So many of the variables that matter most are offered splines, products, and products of curves."""
 
 _ROUNDING = 1e-9
 _GRID = 10 ** np.arange(-1, 8.1, 0.5)
 """Prior variances that are tried, as multiples of the variance of the best known coefficient."""
 
 _CASES_FOR_A_LINE, _SLIGHT = 2.5, {IDENTITY: 100.0, LOG: 1.0, LOGIT: 1.0}
-"""With so many cases each, an outcome's lines get this prior variance, which hardly shrinks them."""
+"""With so many cases each, an outcome's lines get this prior variance, which hardly shrinks them.
+"""
 
-UNDERSMOOTHING = 4.0
+_UNDERSMOOTHING = 4.0
 """An outcome's terms are shrunk less than predicts best, since in an effect noise averages out and
 bias does not."""
 
-_CURVES = ("square", "log", "heap", "smooth", "rough", "codes")
+
+CHOICE_OF_TERMS = 1.06
+"""A standard error is raised by this factor, as influences leave out that the terms were chosen."""
 
 
 def predictor(terms: Terms, outcomes: Floats, link: Link, covariates: Names) -> Fit:
@@ -86,19 +89,52 @@ def _selected(
     fit = Fit(sample, outcomes[rows], link, variances)
     if link is IDENTITY and confounding is not None and lines:
         fit = _or_log_linear(fit)
+    fit = _grown(fit, floors, treatments, covariates, joint)
+    if _is_tangled(fit, covariates):
+        values = family_prediction(terms, _untreated(fit, terms, outcomes, treatments), covariates)
+        name = f"\0{hash(values.tobytes())}"
+        sample.add(name, values[rows], is_numeric=True)
+        terms.add(name, values, is_numeric=True)
+        fit = _grown(fit, floors, treatments, (name, *covariates), joint)
+    has_room = fit.n_parameters * _CASES_FOR_A_LINE <= fit.n_cases
+    growth = _UNDERSMOOTHING if confounding is not None and has_room else 1.0
+    variances = {k: v * (1 if v == floors.get(k) else growth) for k, v in fit.variances.items()}
+    if sample is not terms or variances != fit.variances:
+        fit = Fit(terms, outcomes, fit.link, variances, fit)
+    fit.undersmoothing = growth
+    return fit
+
+
+def _grown(
+    fit: Fit, floors: Mapping[Group, float], treatments: Names, covariates: Names, joint: list[str]
+) -> Fit:
     for round_ in range(_ROUNDS + 1):
         if (tuned := _tuned(fit, floors)) != fit.variances:
-            fit = Fit(sample, fit.outcomes, fit.link, tuned, fit)
+            fit = fit.with_variances(tuned)
         check_deadline()
-        offered = _offered(fit, treatments, covariates, joint) if round_ < _ROUNDS else {}
-        if not (added := _added(fit, offered)):
+        if round_ == _ROUNDS or fit.n_cases - fit.n_parameters < _FEWEST_SPARE:
             break
-        fit = Fit(sample, fit.outcomes, fit.link, {**fit.variances, **added}, fit)
-    growth = 1 if confounding is None else UNDERSMOOTHING
-    variances = {k: v * (1 if v == floors.get(k) else growth) for k, v in fit.variances.items()}
-    if sample is terms and variances == fit.variances:
-        return fit
-    return Fit(terms, outcomes, fit.link, variances, fit)
+        if not (added := _added(fit, candidates(fit, treatments, covariates, joint))):
+            break
+        fit = fit.with_variances({**fit.variances, **added})
+    return fit
+
+
+def _is_tangled(fit: Fit, covariates: Names) -> bool:
+    """Whether three numbers or more have turned out to interact."""
+    numbers = {name for name in covariates if fit.terms.is_numeric(name)}
+    joined = (numbers.intersection(dict(product)) for product in fit.products)
+    return len(set().union(*(x for x in joined if len(x) > 1))) >= 3
+
+
+def _untreated(fit: Fit, terms: Terms, outcomes: Floats, treatments: Names) -> Floats:
+    """[rows] a numeric outcome as it would be if every case had the usual treatment."""
+    if not treatments or fit.link is LOGIT:
+        return outcomes
+    usual = {
+        name: float(np.quantile(terms.cells(name), 0.5, method="lower")) for name in treatments
+    }
+    return outcomes + fit.at(usual, terms)[0] - fit.at({}, terms)[0]
 
 
 def _free(terms: Terms, treatments: Names) -> Group:
@@ -137,64 +173,6 @@ def _tuned(fit: Fit, floors: Mapping[Group, float]) -> dict[Group, float]:
     return dict(zip(fit.variances, variances.tolist(), strict=True))
 
 
-def _offered(fit: Fit, treatments: Names, covariates: Names, joint: list[str]) -> dict[Group, float]:
-    """Groups that might be added, each with the gain in nats that it must bring."""
-    terms, found, products = fit.terms, dict[Group, float](), set[Product]()
-    room = _MOST_OFFERED
-    for kind, can_pool in _kinds(fit, treatments, covariates, joint):
-        kind = [tuple(sorted(each)) for each in kind if all(k in terms.shapes(v) for v, k in each)]
-        kept = []
-        for product in dict.fromkeys(kind):
-            width = terms.width([product])
-            if width <= min(room, _WIDEST_GROUP):
-                room -= width * (product not in products)
-                products.add(product)
-                kept.append(product)
-        is_own = all(name in treatments for product in kept for name, _ in product)
-        for product in kept:
-            found.setdefault((product,), 0.5 if is_own else 1.5 + math.log(len(kept)))
-        if can_pool and len(kept) > 1 and terms.width(kept) <= _WIDEST_GROUP / 4:
-            found[tuple(kept)] = 1.5
-    return {group: cost for group, cost in found.items() if group not in fit.variances}
-
-
-def _kinds(
-    fit: Fit, treatments: Names, covariates: Names, joint: list[str]
-) -> Iterator[tuple[list[Product], bool]]:
-    """Rival products, the likeliest kinds first, and whether they are also offered all together."""
-    terms, shares = fit.terms, collections.Counter[str]()
-    ends = np.cumsum([terms.width([each]) for each in fit.products])
-    parts = np.split(fit.coefficients**2 * fit.gram.diagonal(), ends[:-1])
-    for product, part in zip(fit.products, parts, strict=True):
-        shares.update({name: part.sum() for name, _ in product})
-    ranked = sorted(covariates, key=lambda name: -shares[name])
-    lines = [(name, "line") for name in ranked]
-    own = [(name, "line") for name in treatments]
-    yield [((name, k),) for name in treatments for k in _CURVES if k != "codes"], False
-    yield [*itertools.combinations(own, 2)], False
-    if len(lines) > 1:
-        yield [(each,) for each in lines], False
-    for shape in _CURVES:
-        names = ranked[:_CURVED] if shape in ("smooth", "rough") else ranked
-        yield [((name, shape),) for name in names], shape in ("square", "log")
-    yield [(a, b) for a in own for b in lines], True
-    found = [each[0] for each in fit.variances if len(each) == 1 and each[0]]
-    moved = [(each,) for each in own] + [x for x in found if {v for v, _ in x} <= {*treatments}]
-    moved += [tuple(own)] * (len(own) > 1)
-    others = [x for x in found if {v for v, _ in x}.isdisjoint(treatments)]
-    others += [((name, k),) for name in ranked[:_CURVED] for k in ("square", "log", "heap")]
-    others += [((name, "gentle"),) for name in ranked[: 2 * _CROSSED]]
-    yield [(*a, *b) for a in moved for b in (*others, *zip(lines[:_CROSSED]))], False
-    yield [*itertools.combinations(lines[:_PAIRED], 2)], True
-    cells = [((name, "line"),) for name in joint]
-    yield [*cells, *((*a, *b) for a in moved for b in cells)], False
-    grown = [x for x in found if len(x) < 3 and x[0][1] != "line" or len(x) == 2]
-    yield [(*x, b) for x in grown for b in lines[: 2 * _CROSSED] if b[0] not in dict(x)], False
-    gentle = [(name, "gentle") for name in ranked[:_CROSSED]]
-    crossed = [tuple((name, "gentle") for name, _ in x) for x in found if len(x) == 2]
-    yield [*crossed, *itertools.combinations(gentle, 2)], False
-
-
 def _added(fit: Fit, offered: Mapping[Group, float]) -> dict[Group, float]:
     """Those of the groups that earn their cost, with their prior variances."""
     terms, total = fit.terms, np.var(fit.outcomes) * fit.n_cases
@@ -207,10 +185,14 @@ def _added(fit: Fit, offered: Mapping[Group, float]) -> dict[Group, float]:
     matrix, errors = terms.matrix(products), fit.residuals * roots / fit.slopes
     matrix *= roots
     # What the model knows of each column. A group that is added gives this more rows.
-    known, scores, squares = fit.root @ (fit.matrix * roots) @ matrix.T, matrix @ errors, fit.squares
-    design_effects = _design_effects(terms, matrix, errors)
+    known, scores, squares = (
+        fit.root @ (fit.matrix * roots) @ matrix.T,
+        matrix @ errors,
+        fit.squares,
+    )
+    design_effects, freedom = _design_effects(terms, matrix, errors), fit.freedom
 
-    def trial(columns: Floats) -> tuple[Floats, Floats]:
+    def trial(columns: Ints) -> tuple[Floats, Floats]:
         """The best gain and its variance, for [groups, width] columns."""
         own, seen = matrix[columns], np.moveaxis(known[:, columns], 0, -1)
         sizes, axes = np.linalg.eigh(own @ own.mT - seen @ seen.mT)
@@ -219,7 +201,7 @@ def _added(fit: Fit, offered: Mapping[Group, float]) -> dict[Group, float]:
         variances = _GRID[:, None] / sizes.max(axis=1)
         gains = (along / (sizes + 1 / variances[..., None])).sum(axis=-1)
         if fit.link is not LOGIT:
-            gains = -fit.n_cases * np.log((1 - gains / squares).clip(1e-12))
+            gains = -freedom * np.log((1 - gains / squares).clip(1e-12))
         gains /= design_effects[columns].mean(axis=1).clip(1)
         gains = (gains - np.log1p(variances[..., None] * sizes).sum(axis=-1)) / 2
         return gains.max(axis=0), variances[gains.argmax(axis=0), range(len(columns))]
@@ -230,7 +212,9 @@ def _added(fit: Fit, offered: Mapping[Group, float]) -> dict[Group, float]:
         by_width[len(own)].append(group)
     for groups in by_width.values():
         gains, _ = trial(np.array([columns[group] for group in groups]))
-        waiting += [(offered[g] - x, g) for g, x in zip(groups, gains, strict=True) if x > offered[g]]
+        waiting += [
+            (offered[g] - x, g) for g, x in zip(groups, gains, strict=True) if x > offered[g]
+        ]
     heapq.heapify(waiting)
     while waiting:
         _, group = heapq.heappop(waiting)

@@ -52,7 +52,7 @@ def serial_blocks(question: Question, table: Dataset, covariates: Names) -> Ints
         )
     # Each block holds an equal part of what the estimate rests on.
     shares = (moves**2).cumsum() / (moves @ moves)
-    return np.minimum(shares * count, count - 1).astype(np.int32)
+    return np.asarray(np.minimum(shares * count, count - 1), np.int32)
 
 
 def _is_sorted(question: Question, table: Dataset, covariates: Names) -> bool:

@@ -24,7 +24,7 @@ _Shape = Callable[[Floats], Floats]
 
 _MOST_CODES, _ROWS_FOR_A_CODE = 300, 3
 """A number with so few values, each repeated so often, may be a code such as a site's."""
-_LEAST_SKEW = 0.5
+_LEAST_SKEW, _RAREST_STEP = 0.5, 0.03
 _SMOOTH_KNOTS, _ROUGH_KNOTS, _ROWS_FOR_A_KNOT = 14, 32, 15
 
 
@@ -43,19 +43,24 @@ class Terms:
         self._numeric = set(table.domain.numeric)
         self._shapes: dict[str, dict[str, _Shape]] = {}
         self._blocks: dict[Factor, Floats] = {}
+        self._orders: dict[str, tuple[Floats, Ints]] = {}
 
     def take(self, rows: Ints) -> "Terms":
         """The same shapes, on some of the rows."""
         other = copy.copy(self)
         other.table, other.weights = self.table.take(rows), self.weights[rows]
         other.units = None if self.units is None else self.units[rows]
-        other._cells, other._blocks = {v: x[rows] for v, x in self._cells.items()}, {}
+        other._cells = {name: cells[rows] for name, cells in self._cells.items()}
+        other._blocks, other._orders = {}, {}
         return other
 
     def add(self, name: str, values: Floats, *, is_numeric: bool) -> None:
         """A variable that was worked out from the others."""
         self._cells[name] = values
         self._numeric |= {name} if is_numeric else set()
+
+    def cells(self, name: str) -> Floats:
+        return self._cells[name]
 
     def is_numeric(self, name: str) -> bool:
         return name in self._numeric
@@ -72,7 +77,29 @@ class Terms:
             self.add(name, np.minimum(ranks[states], _MOST_CODES - 1.0), is_numeric=False)
         return [name]
 
-    def shapes(self, name: str) -> Mapping[str, _Shape]:
+    def step(self, name: str, errors: Floats) -> Factor:
+        """A new shape for a number: the threshold that best parts these [rows] errors."""
+        values, places = self._sorted(name)
+        cases = np.bincount(places, self.weights)
+        shares = cases.cumsum() / cases.sum()
+        sums = np.bincount(places, self.weights * errors).cumsum()
+        gains = (sums - shares * sums[-1]) ** 2 / (shares * (1 - shares) + _RAREST_STEP)
+        threshold = values[gains[:-1].argmax() :][:2].mean()
+        shape, share = f"above {threshold!r}", shares[gains[:-1].argmax()]
+        self.shapes(name)[shape] = lambda x: 2 * ((x[None] <= threshold) - share)
+        return name, shape
+
+    def _sorted(self, name: str) -> tuple[Floats, Ints]:
+        if name not in self._orders:
+            self._orders[name] = np.unique(self._cells[name], return_inverse=True)
+        return self._orders[name]
+
+    def folds(self, count: int) -> Ints:
+        """[rows] each one's fold, which it shares with its group."""
+        units = np.arange(len(self.weights)) if self.units is None else self.units
+        return np.asarray(np.random.default_rng(0).permutation(units.max() + 1)[units] % count)
+
+    def shapes(self, name: str) -> dict[str, _Shape]:
         if name not in self._shapes:
             column = Column(self._cells[name], self.weights, are_counts=self.are_counts)
             is_number = name in self._numeric and len(column.values) > 1
@@ -141,7 +168,9 @@ def _of_number(column: Column) -> dict[str, _Shape]:
         shapes["heap"] = _standardised(column, lambda x: 1.0 * (x == heap))
     smooth = _spline(column, _SMOOTH_KNOTS, degree=3, decay=2)
     shapes["smooth"], shapes["rough"] = smooth, _spline(column, _ROUGH_KNOTS, degree=1, decay=1)
-    shapes["gentle"] = lambda x: np.vstack([line(x).clip(-4, 4) / 2, smooth(x)[:4] * [[1], [2], [2], [2]]])
+    shapes["gentle"] = lambda x: np.vstack(
+        [line(x).clip(-4, 4) / 2, smooth(x)[:4] * [[1], [2], [2], [2]]]
+    )
     if len(values) <= min(_MOST_CODES, column.rows.sum() / _ROWS_FOR_A_CODE):
         shapes["codes"] = _codes(column)
     return shapes

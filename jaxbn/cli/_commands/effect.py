@@ -26,7 +26,9 @@ from jaxbn.core.internal import options_of
 from jaxbn.io.internal import as_dag
 from jaxbn.trust.internal import check_page_path
 
-_OPTIONS = [options_of(effect)[name] for name in ("estimand", "level", "replicates", "total_time_limit")]
+_OPTIONS = [
+    options_of(effect)[name] for name in ("estimand", "level", "replicates", "total_time_limit")
+]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,10 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--structure", metavar="NET", help=help)
     add_flags(parser, _OPTIONS)
     help = "Write an HTML report of the effect and of the network behind it, with the methods."
-    flag = add_file_flags(parser)
-    flag("--write-report", metavar="PAGE", help=help)
-    flag("--write-balance", metavar="FILE", help="Write the table of balance.")
-    flag("--plot-overlap", metavar="FILE", help="Write the picture of overlap and balance.")
+    file_flag = add_file_flags(parser)
+    file_flag("--write-report", metavar="PAGE", help=help)
+    file_flag("--write-balance", metavar="FILE", help="Write the table of balance.")
+    file_flag("--plot-overlap", metavar="FILE", help="Write the picture of overlap and balance.")
     add_learning_flags(parser)
 
 

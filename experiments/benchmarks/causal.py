@@ -1,30 +1,27 @@
 """Measure `effect`, and rewrite the figures in docs/benchmarks.md.
 
-    python experiments/benchmarks/causal.py [nhefs] [coverage] [designs]
+    python experiments/benchmarks/causal.py [studies] [coverage]
 
-`nhefs` is the default, and takes under a minute. It reads ../shared/tables, or
-$JAXBN_REFERENCE_DATA/tables. `coverage` takes about eight minutes, and `designs` about two.
+`studies` is the default, and takes under a minute. It reads ../shared, or $JAXBN_REFERENCE_DATA.
+`coverage` takes about ten minutes. effects.py has the simulated designs.
 """
 
 import argparse
 import itertools
 import logging
-import os
-import platform
 import time
 import warnings
 from typing import NamedTuple
 
 import numpy as np
 from parts.pages import PAGE, REFERENCE, markdown, rewrite
-from scipy.special import expit
 
 import jaxbn as bn
 from jaxbn.causal import effect
 from jaxbn.continuous import Categorical, LinearGaussian, Logistic, Transform
 from jaxbn.core import Domain
 
-EARLIER = ["sex", "age", "race", "education", "smokeintensity", "exercise", "wt71"]
+EARLIER = "sex,age,race,education,smokeintensity,exercise,wt71"
 NAMES, SIZES = list("abcdef"), (300, 3000)
 SMALL = 0.05  # of a probability, or of the outcome's standard deviation
 KINDS = {"Discrete": 0, "Mixed": 0.5, "Gaussian": 1, "Examples": None}  # the share that is numeric
@@ -32,21 +29,46 @@ KNOWLEDGE = {"The structure": 60, "Before and after": 30, "The outcome is later"
 """Questions for each kind of network and size of table. Those that need resamples are slower."""
 
 
-def nhefs(args):
-    order, rows = [EARLIER, ["qsmk"], ["wt82_71"]], []
+def studies(args):
+    earnings = "age,educ,black,hisp,marr,nodegree,re74,re75;treat;re78"
     runs = {
-        "The nine that are in tiers": {"columns": [*EARLIER, "qsmk", "wt82_71"]},
-        "All 13, of which four are in no tier and three have missing cells": {},
+        "NHEFS: quitting smoking, on kilograms gained": (
+            "tables/nhefs.csv",
+            f"{EARLIER};qsmk;wt82_71",
+            {},
+        ),
+        "LaLonde with CPS controls: training, on the earnings of the trained": (
+            "real/lalonde-cps.csv.gz",
+            earnings,
+            {"estimand": "treated"},
+        ),
+        "The same with PSID controls": (
+            "real/lalonde-psid.csv.gz",
+            earnings,
+            {"estimand": "treated"},
+        ),
+        "JOBS II: a workshop, on depression": (
+            "real/jobs.csv.gz",
+            "econ_hard,depress1,sex,age;treat;job_seek;depress2",
+            {"mediator": "job_seek"},
+        ),
+        "Card: a year of school, on the log wage": (
+            "real/card.csv.gz",
+            "nearc4;educ;lwage",
+            {"instrument": "nearc4"},
+        ),
     }
-    for name, options in runs.items():
-        began = time.perf_counter()
-        found = effect(REFERENCE / "tables/nhefs.csv", "qsmk", "wt82_71", tiers=order, **options)
-        row, seconds = found.effects[0], time.perf_counter() - began
-        figures = f"{row.difference:.2f}", f"{row.low:.2f} to {row.high:.2f}"
-        rows.append([name, *figures, f"{row.unadjusted:.2f}", f"{seconds:.0f}"])
-    header = ["Columns", "Kilograms", "90% interval", "Unadjusted", "Seconds"]
-    machine = f"One run each, in this order, on {os.cpu_count()} {platform.machine()} cores."
-    return f"{markdown(header, rows)}\n\n{machine}"
+    rows = []
+    for name, (path, order, options) in runs.items():
+        tiers = [tier.split(",") for tier in order.split(";")]
+        options |= {"tiers": tiers, "columns": [*itertools.chain(*tiers)]}
+        for row in effect(REFERENCE / path, *tiers[1], *tiers[-1], **options).effects:
+            digits = 0 if row.high > 100 else 2 if row.high > 1 else 3
+            figures = (row.difference, row.low, row.high, row.unadjusted)
+            size, low, high, plain = ("" if x is None else f"{x:,.{digits}f}" for x in figures)
+            label = name if row.part in (None, "total") else f"Its {row.part} part"
+            rows.append([label, size, f"{low} to {high}", plain])
+    return markdown(["Study", "Effect", "90% interval", "Unadjusted"], rows)
 
 
 def random_network(rng, numeric):
@@ -92,7 +114,7 @@ class Trial(NamedTuple):
 
 
 def trial(network, rows, known, rng):
-    """A random question, or None if the sample shows only one state of its treatment."""
+    """A random question, or None if it is refused, as where the groups do not overlap."""
     order = network.dag.order
     treatment = rng.choice([name for name in order if network.dag.children(name)] or order[:-1])
     at, affected = order.index(treatment), network.dag.descendants(treatment)
@@ -100,8 +122,6 @@ def trial(network, rows, known, rng):
     data = bn.sample(network, rows, seed=(seed := int(rng.integers(2**31))))
     if known == "Nothing" and seed % 5 == 0:  # a user who knows nothing may also ask backwards
         treatment, outcome = outcome, treatment
-    if len(set(data.to_pandas()[treatment])) < 2:
-        return None
     tiers = [tier for tier in (order[:at], [treatment], order[at + 1 :]) if tier]
     options = {
         "The structure": {"structure": network.dag},
@@ -109,7 +129,11 @@ def trial(network, rows, known, rng):
         "The outcome is later": {"tiers": [[treatment], [outcome]]},
         "Nothing": {},
     }[known]
-    found = effect(data, treatment, outcome, **options).effects
+    try:
+        states = {"discrete": [outcome]} if outcome not in network.domain.numeric else {}
+        found = effect(data, treatment, outcome, **options, **states).effects
+    except bn.core.InputError:
+        return None
     row = found[rng.integers(len(found))]
     truths = effect(network, treatment, outcome, treated=row.treated, control=row.control).effects
     [truth] = [each.difference for each in truths if each.state == row.state]
@@ -147,43 +171,7 @@ def coverage(args):
     return markdown(["What is known", "Networks", "Held", "Held, small effects", *widths], table)
 
 
-def confounded(rng, rows=600, group_size=20):
-    """A table in which x raises y by 1 through m, and z raises both x and y."""
-    clinic = np.arange(rows) // group_size
-    z, habit, quality = rng.normal(size=rows), *rng.normal(size=(2, clinic[-1] + 1))[:, clinic]
-    x = (rng.random(rows) < expit(z + habit * (group_size > 1))).astype(int)
-    m = x + rng.normal(size=rows)
-    return {"clinic": clinic, "z": z, "x": x, "m": m, "y": m + z + quality}
-
-
-def designs(args):
-    rng, arcs = np.random.default_rng(args.seed), "z -> x -> m -> y <- z"
-
-    def with_gaps():
-        table = confounded(rng, group_size=1)
-        table["z"][rng.random(len(table["z"])) < 0.1 + 0.2 * table["x"]] = np.nan
-        return table
-
-    grouped, single = lambda: confounded(rng), lambda: confounded(rng, group_size=1)
-    runs = {
-        "30 groups of 20 rows, with `groups`": (grouped, 200, {"groups": "clinic"}),
-        "The same, without `groups`": (grouped, 200, {}),
-        "A front door, with the confounder unobserved": (single, 200, {"unobserved": "z"}),
-        "A fifth of the confounder's cells missing": (with_gaps, 100, {}),
-    }
-    table = []
-    for name, (make, count, options) in runs.items():
-        rows = [
-            effect(make(), "x", "y", structure=arcs, **options).effects[0]
-            for _ in range(args.questions or count)
-        ]
-        trials = [Trial(row.low <= 1 <= row.high, row.high - row.low, 1) for row in rows]
-        table.append([name, share_held(trials), f"{np.median([t.width for t in trials]):.2f}"])
-        print(*table[-1], f"{time.process_time():.0f} s", sep=" | ", flush=True)
-    return markdown(["Table", "Held", "Width"], table)
-
-
-PARTS = {part.__name__: part for part in (nhefs, coverage, designs)}
+PARTS = {part.__name__: part for part in (studies, coverage)}
 
 
 def main():
@@ -195,7 +183,7 @@ def main():
     args = parser.parse_args()
     logging.getLogger("jaxbn").setLevel(logging.ERROR)
     warnings.simplefilter("ignore", bn.core.JaxbnWarning)
-    for name in args.parts or ["nhefs"]:
+    for name in args.parts or ["studies"]:
         print(text := PARTS[name](args), flush=True)
         if not args.dry:
             rewrite(PAGE, f"causal {name}", text)

@@ -57,13 +57,14 @@ class Overlap(CausalFinding):
     balance: tuple[Balance, ...]
     effective_cases: tuple[float, float]
     _levels: tuple[str, str]
+    _chance_of: str
     _counts: tuple[tuple[float, ...], ...] = dataclasses.field(compare=False)
 
     def plot(self) -> "Figure":
         """Draw each group's chances of the first treated level, beside the balance."""
         rows = [row for row in self.balance if row.treated == self.balance[0].treated]
         rows.sort(key=lambda row: -abs(row.before))
-        return _pictures.overlap(self._levels, np.array(self._counts), rows)
+        return _pictures.overlap(self._levels, self._chance_of, np.array(self._counts), rows)
 
     def _columns(self) -> Columns:
         return {name: [getattr(row, name) for row in self.balance] for name in Balance._fields}
@@ -92,14 +93,16 @@ def overlap_of(question: Question, weighed: Sequence[Weighed], adjustment: Adjus
     table, balance = Dataset.concat([each.table for each in weighed]), []
     cases = np.concatenate([each.table.weights for each in weighed])
     weighings = [
-        Weighing(*map(np.hstack, zip(*each, strict=True)))
+        Weighing(*(np.concatenate(x, axis=-1) for x in zip(*each, strict=True)))
         for each in zip(*(part.weighings for part in weighed), strict=True)
     ]
     for level, each in zip(question.levels[1:], weighings, strict=True):
         found = _differences(table, adjustment, each.received * cases, each.weights * cases)
         balance += [Balance(name, question.named(level), *sizes) for name, sizes in found]
-    received, chances, weights = weighings[0]
-    shares = chances[1] / chances.sum(axis=0)
+    # Later treatments' chances depend on this one, so they cannot be compared between the levels.
+    at = int(np.not_equal(*question.levels[:2]).argmax())
+    (_, chances, weights), received = weighings[0], weighings[0].received
+    shares = chances[1, at] / chances[:, at].sum(axis=0)
     squares = weights**2 @ cases ** (1 if table.weight_kind == "counts" else 2)
     controls, treated = ((weights @ cases) ** 2 / squares).tolist()
     return Overlap(
@@ -107,6 +110,7 @@ def overlap_of(question: Question, weighed: Sequence[Weighed], adjustment: Adjus
         balance=tuple(balance),
         effective_cases=(controls, treated),
         _levels=(question.words(question.levels[0]), question.words(question.levels[1])),
+        _chance_of="=".join(map(as_text, [*question.setting(question.levels[1]).items()][at])),
         _counts=tuple(
             tuple(np.histogram(shares, _BINS, (0, 1), weights=x * cases)[0]) for x in received
         ),
@@ -137,35 +141,44 @@ def check_support(
     """Refuse an effect that is mostly extrapolation, and describe one that is so in part."""
     cautions = []
     for subgroup, table, weighings in weighed if adjustment.variables else ():
-        for level, (received, chances, _) in zip(question.levels[1:], weighings, strict=True):
-            cases = table.weights
-            beyond = [_beyond_reach(*each, cases) for each in zip(received, chances, strict=True)]
-            either = beyond[0] | beyond[1]
-            shares = {
-                "all": np.average(either, weights=cases),
-                "treated": np.average(beyond[0], weights=cases * received[1] + 1e-300),
-                "overlap": float((received * ~either @ cases).min() <= _FEW_CASES and either.any()),
-            }
-            within = "" if subgroup.group is None else f" with {subgroup.group}"
+        for level, weighing in zip(question.levels[1:], weighings, strict=True):
+            shares, lacked = _unsupported(weighing, table.weights)
+            share, levels = shares[question.estimand], (question.levels[0], level)
             whom = "treated" if question.estimand == "treated" else "cases"
-            lacked = (
-                x for x, rows in zip((question.levels[0], level), beyond, strict=True) if rows.any()
-            )
-            words = (
-                f"{shares[question.estimand]:.0%} of the {whom}{within} are of kinds that hardly "
-                f"ever have {' or '.join(map(question.words, lacked))}"
-            )
+            whom += "" if subgroup.group is None else f" with {subgroup.group}"
+            rare = " or ".join(question.words(levels[side]) for side in lacked)
+            words = f"{share:.0%} of the {whom} are of kinds that hardly ever have {rare}"
             # Nearby doses say much about a dose, as long as the covariates leave it any room.
-            if shares[question.estimand] > (0.99 if question.is_dose else _MOSTLY):
-                found = _differences(table, adjustment, received * cases)
+            if share > (0.99 if question.is_dose else _MOSTLY):
+                found = _differences(table, adjustment, weighing.received * table.weights)
                 unlike = [name for name, _ in sorted(found, key=lambda x: -abs(x[1][0]))[:3]]
                 raise InputError(
                     f"{words}, so the effect would be mostly extrapolation; the groups differ most "
                     f"in {listed(unlike)}; {_remedy(question, shares)}"
                 )
-            if shares[question.estimand] > _NOTABLY:
+            if share > _NOTABLY:
                 cautions.append(f"{words}, so for them the estimate extrapolates.")
     return cautions
+
+
+def _unsupported(weighing: Weighing, cases: Floats) -> tuple[dict[str, float], list[int]]:
+    """Each estimand's share of cases beyond a level's reach, and which levels those lack."""
+    (steps, chances, _), received = weighing, weighing.received
+    # A later treatment is judged among the cases that had the earlier ones.
+    eligible = np.cumprod(np.insert(steps[:, :-1], 0, 1, axis=1), axis=1) * cases
+    beyond = np.zeros(steps.shape, bool)
+    for at in np.ndindex(steps.shape[:2]):
+        beyond[at] = _beyond_reach(steps[at], chances[at], eligible[at])
+    each = (beyond * eligible).sum(axis=-1) / (eligible.sum(axis=-1) + 1e-300)
+    either = beyond[:, 0].any(axis=0)
+    shares = {
+        "all": max(np.average(either, weights=cases), each.max()),
+        "treated": np.average(beyond[0, 0], weights=cases * received[1] + 1e-300),
+        "overlap": float(
+            (received * ~either @ cases).min() <= _FEW_CASES and either.mean() > _MOSTLY
+        ),
+    }
+    return shares, np.flatnonzero(each.max(axis=1) > each.max() / 10).tolist()
 
 
 def _remedy(question: Question, shares: dict[str, float]) -> str:
@@ -182,7 +195,7 @@ def _beyond_reach(received: Floats, chances: Floats, cases: Floats) -> Bools:
     """[rows] the most cases, from the least likely up, that hold next to none with the level."""
     _, ranks = np.unique(chances.round(9), return_inverse=True)
     totals, having = (np.bincount(ranks, each).cumsum() for each in (cases, cases * received))
-    by_chance = totals * having[-1] / totals[-1]
+    by_chance = totals * having[-1] / (totals[-1] + 1e-300)
     is_bare = (having <= np.minimum(_FEW_CASES, _SHARE_OF_CHANCE * by_chance)) & (
         by_chance > _FEW_CASES
     )

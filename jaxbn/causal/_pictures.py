@@ -79,7 +79,10 @@ def _curves(ax: "Axes", curve: Sequence[Point], labels: tuple[str, str]) -> None
 
 
 def overlap(
-    levels: tuple[str, str], counts: Floats, balance: Sequence[tuple[str, Any, float, float]]
+    levels: tuple[str, str],
+    chance_of: str,
+    counts: Floats,
+    balance: Sequence[tuple[str, Any, float, float]],
 ) -> "Figure":
     """Mirrored histograms of [2, bins] chances, beside each variable's standardised differences."""
     shown = balance[: _MOST_ROWS // 2]
@@ -104,7 +107,7 @@ def overlap(
     left.set(xlim=(0, 1), ylim=(-reach, reach))
     left.yaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")
     style_axes(left, "y")
-    left.set_xlabel(f"chance of {style.printable(levels[1], 36)}, of the two levels", **_TEXT)
+    left.set_xlabel(f"chance of {style.printable(chance_of, 36)}", **_TEXT)
     names, _, before, after = zip(*shown, strict=True)
     _name_rows(right, names)
     right.axvspan(-0.1, 0.1, color=style.MIST)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
+from jaxbn.causal import effect
 from jaxbn.core import Dataset
 from tests import oracles
 from tests.inference.enumeration import normalised, onto, restricted
@@ -39,3 +40,13 @@ def confounded(seed=0, rows=600, slope=1.0):
 
 
 ARCS, TIERS = "z -> x -> y <- z", [["z"], ["x"], ["y"]]
+
+
+def coin(rng, odds):
+    return (rng.random(np.shape(odds)) < expit(odds)).astype(int)
+
+
+def tiered(table, **options):
+    """The effect of t on y, when every other column comes first."""
+    tiers = [[name for name in table if name not in ("t", "y")], ["t"], ["y"]]
+    return effect(table, "t", "y", tiers=[*filter(None, tiers)], **options)

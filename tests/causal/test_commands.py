@@ -100,3 +100,30 @@ def test_bad_input_gets_one_line_and_writes_nothing(run, flags, message):
     assert (refused.status, refused.out) == (2, "")
     assert message in refused.err
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_overlap_and_balance_reach_files_json_and_the_report(run):
+    files = "--write-balance balance.csv --plot-overlap overlap.svg --write-report page.html"
+    found = run(f"{QUESTION} --structure '{ARCS}' --estimand overlap {files} --json").json
+    [row] = csv.DictReader(Path("balance.csv").read_text().splitlines())
+    assert float(row["before"]) == found["balance"][0]["before"] > 0.5
+    assert "after weighting" in Path("overlap.svg").read_text()
+    before, _, methods = Path("page.html").read_text().partition("<h2>Methods")
+    assert before.index("Overlap and balance") < before.index("<h2>The network")
+    assert all(x in methods for x in ("Zaslavsky", "standardised difference", "hidden confounder"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "rows", "words"),
+    [
+        ("--by s --tiers z,s;x;y,m", 2, "Each subgroup of s"),
+        ("--mediator m --tiers z,s;x;m;y", 3, "natural ones"),
+        ("--instrument z --drop s,m", 1, "first-stage F"),
+        ("--treatment s --treated x=1,s=b --tiers z;x,s;y,m", 1, "effect of x and s on y"),
+    ],
+)
+def test_each_kind_of_effect_has_its_flag_and_its_methods(run, flags, rows, words):
+    bn.io.write_table(confounded() | {"s": ["a", "b"] * 300, "m": confounded(1)["z"]}, "cases.csv")
+    found = run(f"{QUESTION} {flags} --search hill-climb --write-report page.html --json").json
+    assert len(found["effects"]) == rows
+    assert words in Path("page.html").read_text().partition("<h2>Methods")[2]

@@ -167,7 +167,10 @@ def test_copies_of_a_case_within_its_group_do_not_narrow_the_interval(keyword, u
         return found.effects[0].high - found.effects[0].low
 
     assert width(copied, **{keyword: "id"}) == pytest.approx(width(table), rel=0.15)
-    assert width(copied) == pytest.approx(width(table) / 3, rel=0.15)
+    order = np.random.default_rng(0).permutation(900)  # in their order, the copies are noticed
+    shuffled = {name: each[order] for name, each in copied.items()}
+    assert width(shuffled) == pytest.approx(width(table) / 3, rel=0.15)
+    assert width(copied) > 0.8 * width(table)
 
 
 def test_a_subgroup_has_its_own_effect():
@@ -236,13 +239,14 @@ def test_levels_are_found_however_they_are_spelled(states, keywords, compared):
     assert effect(table, "x", "y", structure="x -> y", **keywords).effects[0][:2] == compared
 
 
-def test_a_count_of_few_values_gets_a_hint_that_works(caplog):
+def test_a_count_of_few_values_has_the_effect_on_its_mean(caplog):
     table = confounded()
     table["y"] = table["y"].round().clip(-2, 2)
-    assert len(effect(table, "x", "y", structure=ARCS).effects) == 5
-    assert "numeric=['y']" in caplog.text
-    [row] = effect(table, "x", "y", structure=ARCS, numeric=["auto", "y"]).effects
-    assert row.state is None
+    [row] = effect(table, "x", "y", structure="x -> y").effects
+    means = (table["y"][table["x"] == x].mean() for x in (1, 0))
+    assert (row.state, row.difference) == (None, pytest.approx(np.subtract(*means)))
+    assert "discrete=['y']" in caplog.text
+    assert len(effect(table, "x", "y", structure=ARCS, discrete="y").effects) == 5
 
 
 @pytest.mark.parametrize(

@@ -14,17 +14,23 @@ from jaxbn.core.internal import Floats
 
 
 class Weighing(NamedTuple):
-    """How two levels' cases were weighted to resemble a population. Each array is [2, rows].
+    """How two levels' cases were weighted to resemble a population.
 
     Attributes:
-        received: Whether each case had the control, and the treated level, or how nearly.
-        chances: How likely it was to.
-        weights: Its weight in each level's mean.
+        steps: [2, treatments, rows] whether each case had the control's value, and the treated
+            level's, or how nearly.
+        chances: How likely it was to, given the treatments that it had before.
+        weights: [2, rows] its weight in each level's mean.
     """
 
-    received: Floats
+    steps: Floats
     chances: Floats
     weights: Floats
+
+    @property
+    def received(self) -> Floats:
+        """[2, rows] whether each case had the whole of each level."""
+        return np.asarray(self.steps.prod(axis=1))
 
 
 class Assignment:

@@ -14,10 +14,10 @@ import numpy as np
 from jaxbn.causal._estimation._terms import Group, Terms
 from jaxbn.core.internal import Floats, Ints
 
-FREE = 1e6
+FREE = 1e7
 """The prior variance of a term that is not shrunk. It keeps a coefficient finite."""
 
-_MOST_STEPS, _LEAST_GAIN = 40, 1e-5
+_MOST_STEPS, _LEAST_GAIN = 40, 1e-4
 _MOST_LEVERAGE, _FLAT = 0.95, 100.0
 _MANY_GROUPS = 300
 """With more, no one group has much leverage, and each row is left out alone."""
@@ -80,29 +80,35 @@ class Fit:
             [max(1 / each, least) for each in variances.values()], self.widths
         )
         known = {} if start is None else start.by_group()
-        self._move_to(
-            np.concatenate(
-                [known.get(g, np.zeros(n)) for g, n in zip(variances, self.widths, strict=True)]
-            )
-        )
-        for step in range(_MOST_STEPS + 1):
-            scaled = self.matrix * np.sqrt(weights * self.slopes)
-            self.gram = scaled @ scaled.T
-            self.root = inverse_root(self.gram + np.diag(self.precisions))
-            slope = self.matrix @ (weights * self.residuals) - self.precisions * self.coefficients
-            first, move, loss = self.coefficients, self.solved(slope), self._loss()
-            if link is not IDENTITY and (
-                move @ slope < _LEAST_GAIN * self.unit or step == _MOST_STEPS
-            ):
-                break
-            for length in 0.5 ** np.arange(20):
-                self._move_to(first + length * move)
-                if link is IDENTITY or self._loss() <= loss + 1e-13 * abs(loss):
-                    break
+        firsts = (known.get(g, np.zeros(n)) for g, n in zip(variances, self.widths, strict=True))
+        self._move_to(np.concatenate([*firsts]))
+        self._linearise()
+        for _ in range(_MOST_STEPS):
+            gain = self._step()
             if link is IDENTITY:
+                break
+            self._linearise()
+            if gain < _LEAST_GAIN:
                 break
         self.squares = float(weights @ (self.residuals**2 / self.slopes))
         self.squares += float(self.precisions @ self.coefficients**2)
+
+    def _linearise(self) -> None:
+        self.slopes = self.link.slope(self.fitted)
+        scaled = self.matrix * np.sqrt(self.terms.weights * self.slopes)
+        self.gram = scaled @ scaled.T
+        self.root = inverse_root(self.gram + np.diag(self.precisions))
+
+    def _step(self) -> float:
+        """Take one of Newton's steps, as far as it gains, and return what it promised."""
+        slope = self.matrix @ (self.terms.weights * self.residuals)
+        slope -= self.precisions * self.coefficients
+        first, move, loss = self.coefficients, self.solved(slope), self._loss()
+        for length in 0.5 ** np.arange(20):
+            self._move_to(first + length * move)
+            if self.link is IDENTITY or self._loss() <= loss + 1e-13 * abs(loss):
+                break
+        return float(move @ slope / self.unit)
 
     def with_variances(self, variances: Mapping[Group, float]) -> "Fit":
         return Fit(self.terms, self.outcomes, self.link, variances, self)
@@ -124,7 +130,7 @@ class Fit:
     def _move_to(self, coefficients: Floats) -> None:
         self.coefficients, self.predictor = coefficients, self._offset + coefficients @ self.matrix
         self.fitted = self.link.mean(self.predictor)
-        self.slopes, self.residuals = self.link.slope(self.fitted), self.outcomes - self.fitted
+        self.residuals = self.outcomes - self.fitted
 
     @functools.cached_property
     def n_parameters(self) -> float:

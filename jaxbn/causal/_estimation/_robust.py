@@ -139,9 +139,9 @@ class _Design:
 
     def weighing(self, level: Level) -> Weighing:
         levels, (_, expected) = (self._question.levels[0], level), self._population(level)
-        received, chances = np.stack([self._assigned(each) for each in levels], axis=1)
+        steps, chances = np.stack([self._steps(each) for each in levels], axis=1)
         weights = [self._weights(expected, each) for each in levels]
-        return Weighing(received, chances, np.array(weights))
+        return Weighing(steps, chances, np.array(weights))
 
     def target(self, level: Level, of: Level | None = None) -> _Target:
         """The mean under a level, in the population that the treated level `of` defines."""
@@ -176,8 +176,11 @@ class _Design:
 
     def _assigned(self, level: Level) -> Floats:
         """[2, rows] whether each case had the first treatments at this level, and its chance."""
+        return np.asarray(self._steps(level).prod(axis=1))
+
+    def _steps(self, level: Level) -> Floats:
         each = zip(self._assignments, level, strict=False)
-        return np.asarray(np.prod([[x.received(at), x.chance(at)] for x, at in each], axis=0))
+        return np.stack([[model.received(at), model.chance(at)] for model, at in each], axis=1)
 
     def _weights(self, expected: Floats, level: Level) -> Floats:
         received, chances = self._assigned(level)

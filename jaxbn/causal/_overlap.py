@@ -100,7 +100,7 @@ def overlap_of(question: Question, weighed: Sequence[Weighed], adjustment: Adjus
         found = _differences(table, adjustment, each.received * cases, each.weights * cases)
         balance += [Balance(name, question.named(level), *sizes) for name, sizes in found]
     # Later treatments' chances depend on this one, so they cannot be compared between the levels.
-    at = int(np.not_equal(*question.levels[:2]).argmax())
+    at = int(np.not_equal(question.levels[0], question.levels[1]).argmax())
     (_, chances, weights), received = weighings[0], weighings[0].received
     shares = chances[1, at] / chances[:, at].sum(axis=0)
     squares = weights**2 @ cases ** (1 if table.weight_kind == "counts" else 2)

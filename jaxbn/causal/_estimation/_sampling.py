@@ -116,7 +116,7 @@ def drawn(subgroups: Sequence[Linearised], *, are_probabilities: bool) -> Estima
     if not are_probabilities:
         return Estimate(means, means + deviations * scores, scales)
     cases, means = cases[..., None], means.clip(0, 1)
-    means[cases * means < 1e-3] = 0  # all that the fit leaves of a state that never occurs
+    means[cases.clip(1) * means < 1e-3] = 0  # all that the fit leaves of a state that never occurs
     means /= means.sum(axis=-1, keepdims=True)
     worth = (means * (1 - means) + 0.25 / cases) / (deviations**2 + 0.25 / cases**2)
     half = scores**2 / (2 * worth)

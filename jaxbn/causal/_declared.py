@@ -16,9 +16,9 @@ from jaxbn.core.internal import listed, on_device
 @on_device("study.recipe.device")
 def under_tiers(study: Study) -> Effect:
     """The effect, adjusted for whatever the tiers place before the last treatment."""
-    question, names = study.question, study.table.variables
+    question, names = study.question, study.cases.table.variables
     tiers, treatments = study.recipe.constraints.tiers, question.treatments
-    study.recipe.check_for(study.table.domain)
+    study.recipe.check_for(study.cases.table.domain)
     tier = {name: i for i, each in enumerate(tiers) for name in each}
     fixed = set(question.given).difference(question.ranged)
     roles = {*treatments, question.outcome, *question.instruments}
@@ -51,7 +51,7 @@ def under_tiers(study: Study) -> Effect:
     )
     arcs = [(a, b) for i, b in enumerate(order) if b in treatments for a in order[:i]]
     arcs += [(name, question.outcome) for name in (*adjusted, *treatments)]
-    table = study.for_learning().select([*order, question.outcome])
+    table = study.cases.for_learning().select([*order, question.outcome])
     fitting = {"score": study.recipe.score, "seed": study.recipe.seed}
     study.facts |= {"_given": (table, Dag(table.variables, arcs), fitting), "_from_tiers": True}
     return study.under(Adjustment(adjusted, tuple((v, after[v]) for v in adjusted if after[v])))

@@ -53,21 +53,20 @@ def for_mediator(graph: CausalGraph, mediator: str) -> Adjustment:
         )
         if all(_is_unconfounded(graph, a, b, (*names, *also)) for a, b, also in links):
             return Adjustment(names)
-    raise InputError(
-        "the direct and indirect effects cannot be identified: "
-        + (
-            f"{treatment!r} affects {listed(between)}, which acts on both {mediator!r} and "
-            f"{outcome!r}"
-            if (between := intermediate_confounders(dag, treatment, mediator, outcome))
-            else f"unobserved causes link two of {listed((treatment, mediator, outcome))}"
-        )
-    )
+    between = common_causes(dag, mediator, outcome) & graph.affected
+    raise not_separable(treatment, mediator, outcome, between)
 
 
-def intermediate_confounders(dag: Dag, treatment: str, mediator: str, outcome: str) -> list[str]:
-    """The common causes of the mediator and the outcome that the treatment affects."""
-    both = dag.ancestors(mediator) & _cut(dag, [mediator]).ancestors(outcome)
-    return sorted(both & dag.descendants(treatment))
+def common_causes(dag: Dag, mediator: str, outcome: str) -> set[str]:
+    return set(dag.ancestors(mediator) & _cut(dag, [mediator]).ancestors(outcome))
+
+
+def not_separable(treatment: str, mediator: str, outcome: str, between: set[str]) -> InputError:
+    reason = f"unobserved causes link two of {listed((treatment, mediator, outcome))}"
+    if between:
+        reason = f"{treatment!r} affects {listed(sorted(between))}, which acts on both "
+        reason += f"{mediator!r} and {outcome!r}"
+    return InputError(f"the direct and indirect effects cannot be identified: {reason}")
 
 
 def for_instruments(graph: CausalGraph, instruments: Names) -> Adjustment | None:

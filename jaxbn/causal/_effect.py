@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from jaxbn.causal._columns import with_codes_as_states, with_groups_as_column
 from jaxbn.causal._declared import under_tiers
 from jaxbn.causal._exact import in_network, in_posterior
 from jaxbn.causal._given import Plan, under_structure
@@ -132,11 +133,18 @@ def effect(
         recipe.refuse_ensemble("effect")
         table = recipe.source.read(data)
         tier = {name: i for i, names in enumerate(recipe.constraints.tiers) for name in names}
+        if (groups := options.get("groups")) in tier:
+            table = with_groups_as_column(table, groups)
         in_order = sorted(asked.treatments, key=lambda name: tier.get(name, 0))
         asked = asked._replace(treatments=tuple(in_order))
-    study = Study(asked.of_table(table, recipe), table, recipe, level)
-    choose_from_table(study.question, study.seen, treated, control)
-    check_variation(study.question, study.seen)
+    question = asked.of_table(table, recipe)
+    if "prior" not in options:  # which says what kind each variable is
+        table = with_codes_as_states(
+            table, question, TableOptions(**recipe.table_options).numeric or ()
+        )
+    study = Study(question, table, recipe, level)
+    choose_from_table(study.question, study.cases.seen, treated, control)
+    check_variation(study.question, study.cases.seen)
     if structure is not None:
         return under_structure(study, plan)
     if asked.instruments or len(asked.treatments) > 1:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from jaxbn.causal import _designs
+from jaxbn.causal._columns import with_groups_as_column
 from jaxbn.causal._contrasts import Estimate
 from jaxbn.causal._estimation import by_formula, needs_linearity
 from jaxbn.causal._graph import CausalGraph, Names
@@ -85,7 +86,9 @@ class Plan:
         offered = set(options.columns or raw.columns).intersection(raw.columns) - set(options.drop)
         if self.is_plain and self.adjustment:  # any beyond the ancestors serve only for precision
             usable = offered.union(self.found.relevant)
-            self.adjustment = adjusted = Adjustment(tuple(filter(usable.__contains__, adjusted[0])))
+            self.adjustment = adjusted = Adjustment(
+                tuple(filter(usable.__contains__, adjusted.variables))
+            )
         roles = (*self.treatments, *self.instruments, *filter(None, [self.mediator]))
         needed = tuple(dict.fromkeys((*self.found.relevant, *adjusted.variables, *roles)))
         if absent := [name for name in needed if name not in offered]:
@@ -93,8 +96,11 @@ class Plan:
                 f"{raw.source} has no column {listed(absent)}; a variable that was not measured "
                 "must be named in unobserved (--unobserved)"
             )
-        options.columns = needed
-        return code_table(raw, options).select(needed)
+        options.columns = tuple(name for name in needed if name != options.groups)
+        table = code_table(raw, options)
+        if options.groups in needed:
+            table = with_groups_as_column(table, options.groups)
+        return table.select(needed)
 
 
 def _with_the_arc(graph: CausalGraph) -> CausalGraph:
@@ -110,7 +116,7 @@ def _with_the_arc(graph: CausalGraph) -> CausalGraph:
 @on_device("study.recipe.device")
 def under_structure(study: Study, plan: Plan) -> Effect:
     """The effect, estimated as the plan says."""
-    question, graph, table = study.question, plan.graph, study.for_learning()
+    question, graph, table = study.question, plan.graph, study.cases.for_learning()
     fitting: dict[str, Any] = {"score": study.recipe.score, "seed": study.recipe.seed}
     study.facts |= {
         "unobserved": tuple(name for name in graph.dag.variables if name in graph.unobserved),
@@ -121,14 +127,14 @@ def under_structure(study: Study, plan: Plan) -> Effect:
         return study.result([study.adjusted(None)], method="ruled out")
     if plan.adjustment is None:
         return _by_formula(study, plan.found)
-    adjustment = plan.adjustment._replace(variables=(*plan.adjustment[0], *question.ranged))
+    adjustment = plan.adjustment._replace(variables=(*plan.adjustment.variables, *question.ranged))
     return study.under(adjustment, is_ruled_out=plan.is_plain and not graph.has_causal_path)
 
 
 def _by_formula(study: Study, found: Identification) -> Effect:
     question, needed = study.question, found.relevant
     # If an unobserved cause acts on the treatment, the formula does not hold where it was set.
-    if study.table.take(study.usable).intervened is not None:
+    if study.cases.table.take(study.cases.usable).intervened is not None:
         raise InputError(
             f"{question.treatment!r} was set in some rows, which the formula for unobserved causes "
             "does not allow for; estimate the effect from those rows alone, or from the others"
@@ -138,23 +144,23 @@ def _by_formula(study: Study, found: Identification) -> Effect:
     question.curve = ()
     before = found.conditional(question.treatment).given
     varied = tuple(name for name in before if name not in question.subgroups[0].evidence.values)
-    study.allow_for_order(varied)
-    tables, means, draws = study.completions((), needed, of_outcome=True), [], []
-    for i, table in enumerate(each.take(study.usable) for each in tables):
+    study.cases.allow_for_order(varied)
+    tables, means, draws = study.cases.completions((), needed), [], []
+    for i, table in enumerate(each.take(study.cases.usable) for each in tables):
         seed, size = (study.recipe.seed, 1, i), _FORMULA_DRAWS // len(tables)
         parts = [by_formula(each, found, table, size, seed) for each in question.subgroups]
         means.append([mean for mean, _ in parts])
         draws.append(np.stack([drawn for _, drawn in parts], axis=1))
     estimate = Estimate.of_levels(
-        question, np.mean(means, 0), np.concatenate(draws), study.seen.n_cases
+        question, np.mean(means, 0), np.concatenate(draws), study.cases.seen.n_cases
     )
     return study.result(
         [estimate],
-        tail=interval_tail(study.table, study.level),
+        tail=interval_tail(study.cases.table, study.level),
         method="linear formula" if needs_linearity(question, found) else "formula",
         formula=found.text(),
         cautions=study.warned(study.never_treated(varied)),
-        n_imputed=study.n_missing(needed),
+        n_imputed=study.cases.n_missing(needed),
         n_dropouts=0,
     )
 

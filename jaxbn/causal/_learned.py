@@ -15,7 +15,7 @@ import time
 from collections.abc import Sequence
 
 from jaxbn.causal._contrasts import differences
-from jaxbn.causal._designs import intermediate_confounders
+from jaxbn.causal._designs import common_causes, not_separable
 from jaxbn.causal._finding import number_format
 from jaxbn.causal._question import Adjustment, main_row
 from jaxbn.causal._readings import Reading, Readings
@@ -36,17 +36,20 @@ _REPLICATES, _SLOW_REPLICATES = 50, 20
 @on_device("study.recipe.device")
 def under_learned(study: Study, replicates: int | None, deadline: float) -> Effect:
     """The effect, under the knowledge and with the search of the study's recipe."""
-    reader = Readings(study.question, study.recipe.constraints, study.table)
+    reader = Readings(study.question, study.recipe.constraints, study.cases.table)
     if study.question.outcome in reader.earlier:
         return study.result([study.adjusted(None)], method="ruled out")
     recipe = dataclasses.replace(study.recipe, constraints=reader.knowledge)
     if replicates is None:
-        usual = _SLOW_REPLICATES if study.table.domain.numeric else _REPLICATES
+        usual = _SLOW_REPLICATES if study.cases.table.domain.numeric else _REPLICATES
         replicates = 0 if reader.is_settled else usual
     if reader.is_settled and not replicates:  # only a report would need the structure
-        study.facts["_learned"] = Learner(recipe, study.for_learning())
+        study.facts["_learned"] = learner = Learner(recipe, study.cases.for_learning())
+        if reader.before_mediator:
+            _check_mediator(study, reader, learner.get().dag)
         return study.under(reader.everything_earlier(), cautions=reader.assumed())
     learned, structures, stop_reason = _structures(study, recipe, replicates, deadline)
+    _check_mediator(study, reader, learned.dag)
     read = functools.cache(reader.of)
 
     def possible(dag: Dag) -> tuple[Adjustment | None, ...]:
@@ -56,9 +59,9 @@ def under_learned(study: Study, replicates: int | None, deadline: float) -> Effe
 
     own, counts = read(learned.dag), collections.Counter(map(possible, structures))
     main = next(filter(None, possible(learned.dag)), Adjustment(()))
-    study.allow_for_order(main.variables)
+    study.cases.allow_for_order(main.variables)
     offered = {v for each in (main, *itertools.chain(*counts)) if each for v in each.variables}
-    study.completions(tuple(v for v in study.table.variables if v in offered), study.question.roles)
+    study.cases.completions(tuple(v for v in study.cases.table.variables if v in offered))
     cautions = study.check(own[0].adjustment)
     resamples = [([*map(study.adjusted, possible(learned.dag))], 1)]
     with (
@@ -92,6 +95,15 @@ def under_learned(study: Study, replicates: int | None, deadline: float) -> Effe
     )
 
 
+def _check_mediator(study: Study, reader: Readings, dag: Dag) -> None:
+    """Refuse if something that the tiers place on the way confounds the mediator."""
+    question = study.question
+    if question.mediator:
+        found = common_causes(dag, question.mediator, question.outcome)
+        if between := found & reader.before_mediator:
+            raise not_separable(question.treatment, question.mediator, question.outcome, between)
+
+
 def _structures(
     study: Study, recipe: Recipe, replicates: int, deadline: float
 ) -> tuple[LearnResult, Sequence[Dag], str]:
@@ -99,7 +111,7 @@ def _structures(
 
     Under a time limit each takes a share of what is left, as the estimates need time too.
     """
-    table, learned = study.for_learning(), None
+    table, learned = study.cases.for_learning(), None
     is_slow = isinstance(recipe.search, Auto) and table.domain.numeric
     if is_slow or not table.is_complete or not replicates or deadline < math.inf:
         learned = learn_to_the_end(within(recipe, deadline, 0.3), table)
@@ -174,7 +186,9 @@ def _doubts(
             f"therefore not adjusted for. {remedy}"
         )
     if question.mediator and (
-        between := intermediate_confounders(dag, treatment, question.mediator, outcome)
+        between := sorted(
+            common_causes(dag, question.mediator, outcome) & dag.descendants(treatment)
+        )
     ):
         found.append(
             f"In the learned structure {treatment} affects {', '.join(between)}, which acts on "

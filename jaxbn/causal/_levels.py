@@ -120,8 +120,8 @@ def choose_from_table(question: Question, seen: Dataset, treated: Any, control: 
     choose_levels(question, treated, control, functools.partial(_usual_levels, seen))
     if question.is_dose and len(question.treatments) == 1:
         if question.instruments and treated is None:  # the custom is to give it for one unit
-            (low,), (high,) = question.levels
-            question.levels = (low,), (min(high, low + 1),)
+            (low,) = question.levels[0]
+            question.levels = (low,), (low + 1,)
         elif not (question.mediator or question.instruments):
             question.curve = tuple(zip(_doses_of_a_curve(seen, question.treatment)))
     if question.by and question.by in question.domain.numeric:

@@ -56,7 +56,7 @@ class Overlap(CausalFinding):
     treatment: str
     balance: tuple[Balance, ...]
     effective_cases: tuple[float, float]
-    _levels: tuple[str, str]
+    _levels: tuple[str, ...]
     _chance_of: str
     _counts: tuple[tuple[float, ...], ...] = dataclasses.field(compare=False)
 
@@ -109,7 +109,7 @@ def overlap_of(question: Question, weighed: Sequence[Weighed], adjustment: Adjus
         treatment=question.treatment,
         balance=tuple(balance),
         effective_cases=(controls, treated),
-        _levels=(question.words(question.levels[0]), question.words(question.levels[1])),
+        _levels=tuple("about " * question.is_dose + question.words(x) for x in question.levels[:2]),
         _chance_of="=".join(map(as_text, [*question.setting(question.levels[1]).items()][at])),
         _counts=tuple(
             tuple(np.histogram(shares, _BINS, (0, 1), weights=x * cases)[0]) for x in received
@@ -122,7 +122,7 @@ def _differences(
 ) -> Iterator[tuple[str, list[float]]]:
     """For each number and state, its standardised difference under each [2, rows] weighting."""
     shares = [each / (each.sum(axis=1, keepdims=True) + 1e-300) for each in weightings]
-    for name in adjustment.histories(("",))[0]:
+    for name in (name for name in adjustment.variables if name not in dict(adjustment.after)):
         cells = table.column(name)
         columns = {name: cells}
         if name not in table.domain.numeric:
@@ -171,12 +171,11 @@ def _unsupported(weighing: Weighing, cases: Floats) -> tuple[dict[str, float], l
         beyond[at] = _beyond_reach(steps[at], chances[at], eligible[at])
     each = (beyond * eligible).sum(axis=-1) / (eligible.sum(axis=-1) + 1e-300)
     either = beyond[:, 0].any(axis=0)
+    is_apart = (received * ~either @ cases).min() <= _FEW_CASES and either.mean() > _MOSTLY
     shares = {
         "all": max(np.average(either, weights=cases), each.max()),
         "treated": np.average(beyond[0, 0], weights=cases * received[1] + 1e-300),
-        "overlap": float(
-            (received * ~either @ cases).min() <= _FEW_CASES and either.mean() > _MOSTLY
-        ),
+        "overlap": float(is_apart),
     }
     return shares, np.flatnonzero(each.max(axis=1) > each.max() / 10).tolist()
 

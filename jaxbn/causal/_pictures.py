@@ -1,5 +1,6 @@
 """Pictures of effects and of counterfactuals."""
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -65,12 +66,12 @@ def _curves(ax: "Axes", curve: Sequence[Point], labels: tuple[str, str]) -> None
     for dose, group, state, *figures in curve:
         lines.setdefault(", ".join(filter(None, [group, state])), []).append((dose, *figures))
     drawn = []
-    for points, colour in zip(lines.values(), style.SERIES, strict=False):
+    for points, colour in zip(lines.values(), itertools.cycle(style.SERIES)):
         doses, means, lows, highs = np.array(points, float).T
         ax.fill_between(doses, lows, highs, color=colour, alpha=0.25, linewidth=0)
         drawn += ax.plot(doses, means, color=colour, marker="o", markersize=2.5)
     if len(lines) > 1:
-        key = ax.legend(drawn, [style.printable(x, 30) for x in lines][: len(drawn)], frameon=False)
+        key = ax.legend(drawn, [style.printable(x, 30) for x in lines], frameon=False)
         for text in key.get_texts():
             text.set(**_TEXT)
     style_axes(ax, "both")
@@ -79,7 +80,7 @@ def _curves(ax: "Axes", curve: Sequence[Point], labels: tuple[str, str]) -> None
 
 
 def overlap(
-    levels: tuple[str, str],
+    levels: Sequence[str],
     chance_of: str,
     counts: Floats,
     balance: Sequence[tuple[str, Any, float, float]],
@@ -107,7 +108,7 @@ def overlap(
     left.set(xlim=(0, 1), ylim=(-reach, reach))
     left.yaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")
     style_axes(left, "y")
-    left.set_xlabel(f"chance of {style.printable(chance_of, 36)}", **_TEXT)
+    left.set_xlabel(f"chance of {style.printable(chance_of, 36)}, against the control", **_TEXT)
     names, _, before, after = zip(*shown, strict=True)
     _name_rows(right, names)
     right.axvspan(-0.1, 0.1, color=style.MIST)

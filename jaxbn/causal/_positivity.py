@@ -16,7 +16,7 @@ from jaxbn.causal._question import Question
 from jaxbn.core import Dataset
 from jaxbn.core.internal import Bools, listed, number_rows
 
-_EXPECTED_CASES, _SMALL_SHARE, _LARGE_SHARE = 5, 0.02, 0.1
+_EXPECTED_CASES, _SMALL_SHARE, _LARGE_SHARE = 5, 0.05, 0.1
 """A kind is named if so many of its cases would have the level by chance, or if it is a large share
 of all cases. Smaller kinds lack a level in any table, or hardly move the estimate.
 """

@@ -172,7 +172,10 @@ class Question:
         """The fields of a result that say what was asked."""
         names = ("treatment", "outcome", "estimand", "by", "mediator", "instruments")
         subgroup = tuple(self.evidence.described())
-        return {name: getattr(self, name) for name in names} | {"subgroup": subgroup}
+        return {name: getattr(self, name) for name in names} | {
+            "subgroup": subgroup,
+            "_treatments": self.treatments,
+        }
 
     def setting(self, level: Level) -> dict[str, str | float]:
         """Each treatment's value, as the user knows it."""

@@ -55,6 +55,7 @@ class Readings:
             the treatment, and leave the outcome out or beside it, the outcome comes later.
         earlier: The variables that the treatment cannot affect, by that knowledge.
         later: Those that come after the treatment, by that knowledge.
+        before_mediator: Those of them that the tiers do not place after the mediator.
         is_settled: Whether every structure that it allows leads to the same adjustment set.
     """
 
@@ -89,6 +90,9 @@ class Readings:
         )
         self.earlier = (set(space.names) - below).union(before)
         self._in_later_tiers = {name for name, steps in ahead.items() if steps > 0}
+        self.before_mediator = {
+            name for name in self._in_later_tiers if mediator and ahead[name] <= ahead[mediator]
+        } - {mediator, outcome}
         self.later = self._in_later_tiers | (below - above)
         if later := [name for name in question.given if name in self._in_later_tiers]:
             raise InputError(

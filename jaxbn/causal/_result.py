@@ -92,8 +92,9 @@ class Effect(CausalFinding):
         n_cases, n_groups: How many cases and groups the estimate is from. Survey weights make
             the first an effective number.
         n_blocks: How many blocks the rows were cut into, if they depend on their neighbours.
-        excluded: How many rows are not among the cases, by the reason.
-        n_dropouts: How many of those lack only the outcome, and were weighted for.
+        excluded: How many rows are not among the cases, by the reason. Those that lack the
+            treatment or the outcome still count in the population.
+        n_dropouts: How many rows lack the outcome, and were weighted for.
         n_imputed: How many missing cells of the variables that were used were imputed.
         replicates: How many resamples the structure was learned from.
         stop_reason: "finished", or "time_limit" or "interrupted" if those were cut short.
@@ -138,7 +139,9 @@ class Effect(CausalFinding):
     replicates: int = 0
     stop_reason: str = "finished"
     _learned: Learner | None = dataclasses.field(default=None, compare=False)
+    _treatments: Names
     _from_tiers: bool = False
+    _left_out: Mapping[str, int] = dataclasses.field(default_factory=dict)
     _n_surveyed: int | None = None  # the rows, if n_cases is a sum of scaled survey weights
     _given: tuple[Dataset, Dag, dict[str, Any]] | None = dataclasses.field(
         default=None, compare=False
@@ -162,7 +165,11 @@ class Effect(CausalFinding):
         names = [", ".join(self._names(row)) for row in self.effects]
         what = "mean" if self.effects[0].state is None else "probability"
         curve = () if self.undecided or self.method == "ruled out" else self.curve
+        if len(states := [*dict.fromkeys(each.state for each in curve)]) == 2:
+            curve = tuple(each for each in curve if each.state == states[main_row(states)])
         labels = self.treatment, f"{what} of {self.outcome}"
+        if len(states) == 2:
+            labels = self.treatment, f"{labels[1]}={curve[0].state}"
         return _pictures.forest(
             _wording.title(self),
             f"difference in {what}",

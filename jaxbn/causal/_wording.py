@@ -22,8 +22,12 @@ def title(found: Any) -> str:
     return "".join(parts)
 
 
+def _subject(found: Any) -> str:
+    return "each treatment" if len(found._treatments) > 1 else str(found.treatment)
+
+
 def assumptions(found: Any) -> tuple[str, ...]:
-    treatment, outcome, mediator = found.treatment, found.outcome, found.mediator
+    treatment, outcome, mediator = _subject(found), found.outcome, found.mediator
     instrument = " and ".join(found.instruments)
     if found._learned is None and not found._from_tiers:
         sentences = ["The arcs are causal, and no arc or common cause has been left out."]
@@ -54,8 +58,7 @@ def assumptions(found: Any) -> tuple[str, ...]:
     )
     if found.method == "linear formula":
         sentences.append("Each variable's mean is linear and additive in those before it.")
-    lacking = {reason for reason in found.excluded if reason.endswith("is missing")}
-    if lacking - {f"{outcome} is missing"}:
+    if any(reason.endswith("is missing") for reason in found._left_out):
         sentences.append(f"Rows were not left out because of what {outcome} was or would be.")
     if found.n_imputed or found.n_dropouts:
         sentences.append("Whether a cell is missing depends only on cells that were seen.")
@@ -145,7 +148,7 @@ def robustness(found: Any) -> list[str]:
         if len(found.effects) == 1
         else f"the effect for {', '.join(found._names(row))}"
     )
-    cause, needs = " and ".join(found.instruments) or found.treatment, []
+    cause, needs = " and ".join(found.instruments) or _subject(found), []
     if row.robustness is not None:
         interval = row.interval_robustness
         needs.append(
@@ -179,7 +182,7 @@ def rows_used(found: Any) -> list[str]:
             f" Neighbouring rows depend on each other, so the intervals take "
             f"{found.n_blocks} blocks of rows as independent."
         )
-    if left := {k: n for k, n in found.excluded.items() if k != f"{found.outcome} is missing"}:
+    if left := found._left_out:
         text += f" Rows left out: {'; '.join(f'{n:,} ({why})' for why, n in left.items())}."
     if found.n_dropouts:
         text += (

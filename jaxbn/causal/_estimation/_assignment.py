@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbn.causal._estimation._fit import IDENTITY, LOGIT, Fit
-from jaxbn.causal._estimation._selection import predictor
+from jaxbn.causal._estimation._selection import added_groups, predictor
 from jaxbn.causal._estimation._terms import Group, Terms
 from jaxbn.causal._graph import Names
 from jaxbn.continuous.internal import Column
@@ -67,8 +67,7 @@ class Assignment:
 
     def confounding(self) -> list[Group]:
         """The curves and products that predicted the levels that were asked about."""
-        groups = (group for fit in self._fits.values() for group in [*fit.variances][2:])
-        return [each for each in groups if any(len(x) > 1 or x[0][1] != "line" for x in each)]
+        return [group for fit in self._fits.values() for group in added_groups(fit)]
 
     def _fit(self, key: float, values: Floats) -> Fit:
         if key not in self._fits:

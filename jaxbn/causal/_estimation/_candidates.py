@@ -51,7 +51,7 @@ def candidates(
         for product in kept:
             found.setdefault((product,), _LEAST_COST + search + math.log(len(kept)))
         if can_pool and len(kept) > 1 and terms.width(kept) <= _WIDEST_GROUP / 4:
-            found[tuple(kept)] = _LEAST_COST
+            found[tuple(kept)] = _LEAST_COST + search / 2
     return {group: cost for group, cost in found.items() if group not in fit.variances}
 
 
@@ -73,7 +73,7 @@ def _kinds(fit: Fit, treatments: Names, covariates: Names, joint: list[str]) -> 
     for shape in _CURVES:
         names = ranked[:_CURVED] if shape in ("smooth", "rough") else ranked
         yield _Kind([((name, shape),) for name in names], can_pool=shape in ("square", "log"))
-    yield _Kind([(a, b) for a in own for b in lines], can_pool=True)
+    yield _Kind([(a, b) for a in own for b in lines], can_pool=True, search=-_LEAST_COST)
     found = [each[0] for each in fit.variances if len(each) == 1 and each[0]]
     moved = [(each,) for each in own] + [x for x in found if {v for v, _ in x} <= {*treatments}]
     moved += [tuple(own)] * (len(own) > 1)

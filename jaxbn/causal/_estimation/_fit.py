@@ -154,7 +154,10 @@ class Fit:
     def at(self, set_to: Mapping[str, float], terms: Terms | None = None) -> tuple[Floats, Floats]:
         """[rows] predictions with some variables set, and [columns, rows] their terms."""
         matrix = (terms or self.terms).matrix(self.products, set_to)
-        return self.link.mean(self._offset + self.coefficients @ matrix), matrix
+        predictor = self._offset + self.coefficients @ matrix
+        if self.link is LOG:  # or a line that is followed a little too far would explode
+            predictor = np.minimum(predictor, self.predictor.max() + 1)
+        return self.link.mean(predictor), matrix
 
     @functools.cached_property
     def held_out(self) -> Floats:

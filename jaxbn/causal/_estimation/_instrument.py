@@ -10,8 +10,9 @@ import numpy as np
 from jaxbn.causal._contrasts import Estimate
 from jaxbn.causal._estimation._fit import IDENTITY, LOGIT, Fit, Link
 from jaxbn.causal._estimation._sampling import Linearised, linearised
-from jaxbn.causal._estimation._selection import outcome_model, predictor
-from jaxbn.causal._estimation._terms import Terms
+from jaxbn.causal._estimation._selection import added_groups, outcome_model, predictor
+from jaxbn.causal._estimation._terms import Product, Terms
+from jaxbn.causal._graph import Names
 from jaxbn.causal._question import Adjustment, Question
 from jaxbn.core import Dataset
 from jaxbn.core.internal import Floats
@@ -28,13 +29,13 @@ def covariances(
     def unexplained(fit: Fit) -> Floats:
         return fit.outcomes - fit.held_out if names else fit.residuals
 
-    columns = terms.matrix([((name, "line"),) for name in question.instruments])
-    fits = [predictor(terms, *_as_modelled(each), names) for each in columns]
-    confounding = [group for fit in fits for group in [*fit.variances][2:]]
-    instruments = np.array([*map(unexplained, fits)])
-    instruments -= np.average(instruments, 1, weights)[:, None]
     doses = table.column(question.treatment)
     doses = doses if question.is_dose else 1.0 * (doses == question.levels[1][0])
+    columns = terms.matrix(_products(question, terms, doses, names))
+    fits = [predictor(terms, *_as_modelled(each), names) for each in columns]
+    confounding = [group for fit in fits for group in added_groups(fit)]
+    instruments = np.array([*map(unexplained, fits)])
+    instruments -= np.average(instruments, 1, weights)[:, None]
     models = [
         outcome_model(terms, x, IDENTITY, (), names, confounding) for x in (doses, *outcomes.T)
     ]
@@ -58,6 +59,17 @@ def covariances(
     return linearised(table, paired(slopes), paired(errors * pulls), of_outcome, no_bias, noise)
 
 
+def _products(question: Question, terms: Terms, doses: Floats, covariates: Names) -> list[Product]:
+    """The instruments' lines, and any of their curves that move the treatment."""
+    own = question.instruments
+    lines: list[Product] = [((name, "line"),) for name in own]
+    if own == question.treatments or not any(map(terms.is_numeric, own)):
+        return lines
+    found = predictor(terms, doses, IDENTITY, (*own, *covariates)).products
+    curves = (x for x in found if x and all(name in own for name, _ in x))
+    return [*dict.fromkeys((*lines, *curves))]
+
+
 def _as_modelled(column: Floats) -> tuple[Floats, Link]:
     is_binary = len(np.unique(column)) == 2
     return (1.0 * (column == column.max()), LOGIT) if is_binary else (column, IDENTITY)
@@ -65,7 +77,7 @@ def _as_modelled(column: Floats) -> tuple[Floats, Link]:
 
 def strength(estimate: Estimate) -> float:
     """The F statistic of the instruments' hold on the treatment, in the weakest subgroup."""
-    variances = estimate.draws[:, :, 0, 0].var(axis=0) + 1e-300
+    variances = estimate.draws[:, :, 0, 0].var(axis=0) + 1e-9
     return float((estimate.means[:, 0, 0].clip(0) ** 2 / variances).min())
 
 

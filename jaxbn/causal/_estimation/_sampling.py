@@ -61,6 +61,7 @@ def linearised(
     """
     errors, biases = (x.reshape(means.size, -1) for x in (by_unit(table, influences), biases))
     own, weights, contrasts = biases @ biases.T, table.weights, pulls[:, 1] - pulls[:, 0]
+    contrasts += 1e-9 * pulls[:, 1]  # a curve may pass through the control itself
     loads = by_unit(table, contrasts) ** 2
     if table.groups is None:
         own, errors = own + errors @ errors.T, errors[:, :0]

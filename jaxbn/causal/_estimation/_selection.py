@@ -1,12 +1,10 @@
 """Choosing a regression's curves and interactions, and how far each is shrunk, by the evidence.
 
 Every variable has its line. Other groups of terms are added greedily while the marginal likelihood
-gains more than chance would give (Tipping and Faul 2003), and their prior variances are then tuned
+gains more than chance would give, and their prior variances are then tuned
 (MacKay 1992). Each round offers the products of what the last one found to matter.
 """
 
-import collections
-import heapq
 import itertools
 from collections.abc import Mapping, Sequence
 
@@ -15,19 +13,17 @@ import numpy as np
 from jaxbn.causal._estimation._candidates import candidates
 from jaxbn.causal._estimation._families import family_prediction
 from jaxbn.causal._estimation._fit import FREE, IDENTITY, LOG, LOGIT, Fit, Link, inverse_root
+from jaxbn.causal._estimation._greedy import best_groups
 from jaxbn.causal._estimation._terms import Group, Terms
 from jaxbn.causal._graph import Names
 from jaxbn.core import TooLargeError
-from jaxbn.core.internal import Floats, Ints, check_deadline
+from jaxbn.core.internal import Floats, check_deadline
 
 _ROUNDS, _TUNING_STEPS, _MOST_ROWS = 4, 6, 20_000
 _FEWEST_SPARE = 12
 """With fewer cases beyond the parameters, some curve would fit them all by chance."""
 _MOST_LINES, _MOST_CELLS = 4000, 4 * 10**8
 
-_ROUNDING = 1e-9
-_GRID = 10 ** np.arange(-1, 8.1, 0.5)
-"""Prior variances that are tried, as multiples of the variance of the best known coefficient."""
 
 _CASES_FOR_A_LINE, _SLIGHT = 2.5, {IDENTITY: 100.0, LOG: 1.0, LOGIT: 1.0}
 """With so many cases each, an outcome's lines get this prior variance, which hardly shrinks them.
@@ -37,6 +33,9 @@ _UNDERSMOOTHING = 4.0
 """An outcome's terms are shrunk less than predicts best, since in an effect noise averages out and
 bias does not."""
 
+
+_SPLINE_FOR_A_BEND = 32
+"""The prior variance at which a spline's first bend has a variance of 1."""
 
 CHOICE_OF_TERMS = 1.06
 """A standard error is raised by this factor, as influences leave out that the terms were chosen."""
@@ -57,6 +56,15 @@ def outcome_model(
 ) -> Fit:
     """A model for an effect. It holds the `confounding` groups, which predict the treatment."""
     return _selected(terms, outcomes, link, treatments, covariates, confounding)
+
+
+def added_groups(fit: Fit) -> list[Group]:
+    """Those that hold a curve or a product."""
+    return [
+        group
+        for group in fit.variances
+        if any(len(x) > 1 or (x and x[0][1] != "line") for x in group)
+    ]
 
 
 def _selected(
@@ -96,6 +104,8 @@ def _selected(
         sample.add(name, values[rows], is_numeric=True)
         terms.add(name, values, is_numeric=True)
         fit = _grown(fit, floors, treatments, (name, *covariates), joint)
+    if confounding is not None:
+        fit = _with_room_to_bend(fit, treatments)
     has_room = fit.n_parameters * _CASES_FOR_A_LINE <= fit.n_cases
     growth = _UNDERSMOOTHING if confounding is not None and has_room else 1.0
     variances = {k: v * (1 if v == floors.get(k) else growth) for k, v in fit.variances.items()}
@@ -114,10 +124,25 @@ def _grown(
         check_deadline()
         if round_ == _ROUNDS or fit.n_cases - fit.n_parameters < _FEWEST_SPARE:
             break
-        if not (added := _added(fit, candidates(fit, treatments, covariates, joint))):
+        if not (added := best_groups(fit, candidates(fit, treatments, covariates, joint))):
             break
         fit = fit.with_variances({**fit.variances, **added})
     return fit
+
+
+def _with_room_to_bend(fit: Fit, treatments: Names) -> Fit:
+    """A dose that bends gets a spline in proportion, so that no simple curve is taken as true."""
+    variances, terms = dict(fit.variances), fit.terms
+    for name in (name for name in treatments if "smooth" in terms.shapes(name)):
+        own = [(g, x) for g, x in fit.by_group().items() if {v for p in g for v, _ in p} == {name}]
+        if curves := [x @ terms.matrix(group) for group, x in own if () not in group]:
+            bend = Fit(terms, np.sum(curves, axis=0), IDENTITY, {((), ((name, "line"),)): FREE})
+            size = bend.squares / fit.n_cases / fit.dispersion * fit.unit
+            spline = (((name, "smooth"),),)
+            variances[spline] = max(
+                variances.get(spline, 0), min(_SPLINE_FOR_A_BEND * size, FREE), 1e-12
+            )
+    return fit if variances == fit.variances else fit.with_variances(variances)
 
 
 def _is_tangled(fit: Fit, covariates: Names) -> bool:
@@ -171,73 +196,3 @@ def _tuned(fit: Fit, floors: Mapping[Group, float]) -> dict[Group, float]:
         )
         variances = changed
     return dict(zip(fit.variances, variances.tolist(), strict=True))
-
-
-def _added(fit: Fit, offered: Mapping[Group, float]) -> dict[Group, float]:
-    """Those of the groups that earn their cost, with their prior variances."""
-    terms, total = fit.terms, np.var(fit.outcomes) * fit.n_cases
-    if not offered or (fit.link is IDENTITY and fit.squares <= 1e-9 * total):
-        return {}
-    products = [*dict.fromkeys(product for group in offered for product in group)]
-    ends = np.cumsum([0, *(terms.width([each]) for each in products)])
-    places = {each: np.arange(ends[i], ends[i + 1]) for i, each in enumerate(products)}
-    roots = np.sqrt(terms.weights * fit.slopes)
-    matrix, errors = terms.matrix(products), fit.residuals * roots / fit.slopes
-    matrix *= roots
-    # What the model knows of each column. A group that is added gives this more rows.
-    known, scores, squares = (
-        fit.root @ (fit.matrix * roots) @ matrix.T,
-        matrix @ errors,
-        fit.squares,
-    )
-    design_effects, freedom = _design_effects(terms, matrix, errors), fit.freedom
-
-    def trial(columns: Ints) -> tuple[Floats, Floats]:
-        """The best gain and its variance, for [groups, width] columns."""
-        own, seen = matrix[columns], np.moveaxis(known[:, columns], 0, -1)
-        sizes, axes = np.linalg.eigh(own @ own.mT - seen @ seen.mT)
-        sizes = sizes.clip(0) + _ROUNDING * np.einsum("gcr,gcr->g", own, own)[:, None] + 1e-300
-        along = np.einsum("gc,gca->ga", scores[columns], axes) ** 2
-        variances = _GRID[:, None] / sizes.max(axis=1)
-        gains = (along / (sizes + 1 / variances[..., None])).sum(axis=-1)
-        if fit.link is not LOGIT:
-            gains = -freedom * np.log((1 - gains / squares).clip(1e-12))
-        gains /= design_effects[columns].mean(axis=1).clip(1)
-        gains = (gains - np.log1p(variances[..., None] * sizes).sum(axis=-1)) / 2
-        return gains.max(axis=0), variances[gains.argmax(axis=0), range(len(columns))]
-
-    columns = {group: np.concatenate([places[each] for each in group]) for group in offered}
-    by_width, waiting, added = collections.defaultdict(list), [], {}
-    for group, own in columns.items():
-        by_width[len(own)].append(group)
-    for groups in by_width.values():
-        gains, _ = trial(np.array([columns[group] for group in groups]))
-        waiting += [
-            (offered[g] - x, g) for g, x in zip(groups, gains, strict=True) if x > offered[g]
-        ]
-    heapq.heapify(waiting)
-    while waiting:
-        _, group = heapq.heappop(waiting)
-        [gain], [variance] = trial((own := columns[group])[None])
-        if gain <= offered[group]:
-            continue
-        if waiting and offered[group] - gain > waiting[0][0]:
-            heapq.heappush(waiting, (offered[group] - gain, group))
-            continue
-        left = matrix[own] @ matrix.T - known[:, own].T @ known
-        root = inverse_root(left[:, own] + np.eye(len(own)) / variance)
-        new, step = root @ left, root @ scores[own]
-        known, scores = np.vstack([known, new]), scores - step @ new
-        squares = max(squares - step @ step, 1e-9 * fit.squares)
-        added[group] = min(variance * fit.unit, FREE)
-    return added
-
-
-def _design_effects(terms: Terms, matrix: Floats, errors: Floats) -> Floats:
-    """[columns] how much more their scores vary than they would among independent rows."""
-    if terms.units is None:
-        return np.ones(len(matrix))
-    order, parts = np.argsort(terms.units), (matrix - matrix.mean(axis=1, keepdims=True)) * errors
-    parts -= parts.mean(axis=1, keepdims=True)
-    sums = np.add.reduceat(parts[:, order], np.unique(terms.units[order], True)[1], axis=1)
-    return np.asarray((sums**2).sum(axis=1) / ((parts**2).sum(axis=1) + 1e-300))

@@ -102,6 +102,11 @@ class Terms:
     def shapes(self, name: str) -> dict[str, _Shape]:
         if name not in self._shapes:
             column = Column(self._cells[name], self.weights, are_counts=self.are_counts)
+            if self.units is not None:  # a value that only its own group repeats is not repeated
+                pairs = np.unique(
+                    np.column_stack([self._cells[name], self.units])[self.weights > 0], axis=0
+                )
+                column.rows = np.unique(pairs[:, 0], return_counts=True)[1]
             is_number = name in self._numeric and len(column.values) > 1
             self._shapes[name] = _of_number(column) if is_number else {"line": _codes(column)}
         return self._shapes[name]

@@ -71,6 +71,20 @@ def mixture_quantiles(weights: Floats, means: Floats, sds: Floats, levels: Float
     return np.asarray(high)
 
 
+def _tightened(weights: Floats, points: Floats, ends: Floats, level: float) -> Floats:
+    """[rows, 2] the ends, of which one has moved in to leave the least mass from `level` up."""
+    options = []
+    for sign, (kept, other) in ((1, ends.T), (-1, -ends.T[::-1])):
+        order = (sign * points).argsort(axis=1)
+        values, masses = (np.take_along_axis(x, order, 1) for x in (sign * points, weights))
+        held = (masses * (values >= kept[:, None])).cumsum(axis=1)
+        moved = np.minimum(values[range(len(held)), (held[:, :-1] < level).sum(axis=1)], other)
+        mass = np.where(values <= moved[:, None], held, 0).max(axis=1)
+        options.append((mass, sign * np.column_stack([kept, moved])[:, ::sign]))
+    (first, lowered), (second, raised) = options
+    return np.where((first <= second)[:, None], lowered, raised)
+
+
 def _below(weights: Floats, means: Floats, sds: Floats, scores: Floats) -> Floats:
     from scipy.special import ndtr
 
@@ -193,11 +207,17 @@ class NumericPrediction:
     def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
         """[rows] the lower and the upper ends of the central predictive intervals.
 
-        An interval includes its ends, so where values are tied it holds more than `level`.
+        An interval includes its ends. Where a value at one end is common, as 0 is in a count, the
+        other end moves in as far as it can while the interval holds at least `level`.
         """
         if not 0 < level < 1:
             raise InputError(f"level must be in (0, 1), not {level!r}")
-        low, high = self.quantiles([(1 - level) / 2, (1 + level) / 2]).T
+        found, levels = np.empty((len(self), 2)), np.array([1 - level, 1 + level]) / 2
+        for rows, weights, means, sds in self._components():
+            ends = mixture_quantiles(weights, means, sds, levels)
+            ends = ends if sds.any() else _tightened(weights, means, ends, level)
+            found[rows] = self._transform.inverse(ends)
+        low, high = np.where(np.isnan(self.mean), np.nan, found.T)
         return low, high
 
     def cdf(self, values: ArrayLike) -> tuple[Floats, Floats]:

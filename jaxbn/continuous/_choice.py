@@ -18,6 +18,7 @@ from jaxbn.continuous._gaussian import LinearGaussian
 from jaxbn.continuous._local_model import FamilyRows, family_rows
 from jaxbn.continuous._logistic import Logistic
 from jaxbn.continuous._scale import is_ordered
+from jaxbn.continuous._score_tests import joint_chance
 from jaxbn.core import Dataset
 from jaxbn.core.internal import Categorical, Conditional, Floats, Window
 
@@ -107,8 +108,9 @@ class Chooser:
                 return True
             shares = np.exp(family.log_probabilities(cells))
             errors = (values[:, None] == np.arange(shares.shape[1])) - shares
+            variances = shares * (1 - shares)
             return any(
-                _is_related(errors[:, k], lines, terms, weights, shares[:, k] * (1 - shares[:, k]))
+                joint_chance(errors[:, k], lines, terms, weights, variances[:, k]) < _LEVEL
                 for k in range(shares.shape[1] == 2, shares.shape[1])
                 for terms in (*curves, products)
             )
@@ -128,9 +130,9 @@ class Chooser:
         skew, kurtosis = (np.average(errors**k, weights=weights) for k in (3, 4))
         if weights.sum() * (skew**2 / 6 + (kurtosis - 3) ** 2 / 24) > -4 * math.log(_LEVEL):
             return True
-        return any(_is_related(errors, lines, each, weights) for each in (*curves, products)) or (
-            _is_related(abs(errors) - abs(errors).mean(), lines[:, :1], lines[:, 1:], weights)
-        )
+        tests = [(errors, lines, each) for each in (*curves, products)]
+        tests.append((abs(errors) - abs(errors).mean(), lines[:, :1], lines[:, 1:]))
+        return any(joint_chance(*each, weights) < _LEVEL for each in tests)
 
     def _terms(self, family: Conditional, rows: FamilyRows) -> tuple[Floats, list[Any], Floats]:
         """[rows, terms] a plain family's own, each numeric parent's curves, and products."""
@@ -189,21 +191,3 @@ class Chooser:
             gains.std() * math.sqrt(len(gains)) * (1 if isinstance(plain, Categorical) else -0.5)
         )
         return bool(gains.sum() > margin)
-
-
-def _is_related(
-    errors: Floats, known: Floats, terms: Floats, weights: Floats, variances: Floats | None = None
-) -> bool:
-    """Whether a score test finds that these terms predict the errors, beyond the known terms."""
-    from scipy.special import chdtri
-
-    if not terms.size:
-        return False
-    roots = np.sqrt(weights * (1 if variances is None else variances))[:, None]
-    terms = terms - known @ np.linalg.lstsq(known * roots, terms * roots)[0]
-    parts = terms * (weights * errors)[:, None]
-    # Each row's own square gives the variance, so unequal weights and spreads do no harm.
-    sizes, axes = np.linalg.eigh((parts / np.maximum(weights, 1)[:, None]).T @ parts)
-    kept = sizes > 1e-8 * max(sizes.max(), weights.sum() * 1e-4)
-    statistic = ((parts.sum(axis=0) @ axes[:, kept]) ** 2 / sizes[kept]).sum()
-    return bool(kept.any() and statistic > chdtri(kept.sum(), _LEVEL))

@@ -35,7 +35,8 @@ INPUTS = 3
 
 _OUT_OF_BOUNDS = math.log(1e-6)
 """A value beyond a bound counts as the bound, but so much less likely. A bound is only a guess."""
-
+_FEW_STATES = 12
+"""So many indicators join one matrix product, which is quicker than looking their weights up."""
 
 _EMPTY = np.zeros(0)
 
@@ -153,17 +154,26 @@ class Neural(Conditional, abc.ABC):
             line = self.parent_knots[i], self.parent_scores[i], self.parent_heaps[i]
             inputs = numeric_inputs(xp.asarray(cells[name]), *line)
             by_shape[np.shape(cells[name])] |= dict(enumerate(inputs, 1 + INPUTS * i))
-        terms = [
-            xp.tensordot(weights[:, np.array([*x])], xp.stack([*x.values()]), 1)
-            for x in by_shape.values()
-        ]
-        start = 1 + INPUTS * len(self.numeric_parents)
-        for size, states in zip(self.parent_sizes, self.parent_states(cells), strict=True):
-            terms.append(xp.take(weights, start + states, axis=1))
-            start += int(size)
+        start, terms = 1 + INPUTS * len(self.numeric_parents), []
+        for size, states in zip(
+            map(int, self.parent_sizes), self.parent_states(cells), strict=True
+        ):
+            if size > _FEW_STATES:
+                terms.append(xp.take(weights, start + states, axis=1))
+            else:
+                by_shape[np.shape(states)] |= {start + k: states == k for k in range(size)}
+            start += size
+        for x in by_shape.values():
+            inputs = xp.asarray([*x.values()], weights.dtype)
+            terms.append(xp.tensordot(weights[:, np.array([*x])], inputs, 1))
         sums = weights[:, 0].reshape(-1, *[1] * ndim)
         for term in sorted(terms, key=np.size):
-            sums = sums + term.reshape(len(term), *[1] * (ndim + 1 - term.ndim), *term.shape[1:])
+            whole = term.reshape(len(term), *[1] * (ndim + 1 - term.ndim), *term.shape[1:])
+            if whole.shape == np.broadcast_shapes(whole.shape, sums.shape):
+                whole += sums  # a new array would take longer than the sum
+                sums = whole
+            else:
+                sums = sums + whole
         n = len(self.readout)
         return sums[n:] + xp.tensordot(self.readout.T, hidden_units(sums[:n]), 1)
 

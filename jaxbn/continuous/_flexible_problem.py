@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from jaxbn._deferred import jax, jnp, kernels
+from jaxbn.continuous._calibration import calibrated
 from jaxbn.continuous._flexible import (
     COMPONENTS,
     FAR,
@@ -34,11 +35,14 @@ _UNITS = 32
 _PRECISION_OF_UNITS, _PRECISION_OF_READOUT = 2.0, 6.0
 _PRECISION_OF_LINES, _PRECISION_OF_ODDS, _RIDGE = 100.0, 2.0, 50.0
 """Of the weights' normal priors. They were chosen on four of the tables in docs/benchmarks.md."""
+_LEAST_SHARE_OF_PRECISION = 0.15
+"""The units' precision falls with the share that a line leaves, as a close relation needs finer
+curves."""
 _WHITENING_POWER = 0.3
 """With 0.5, every direction among collinear inputs would get unit variance."""
 _INDICATOR, _INDICATOR_OF_ORDERED = 1.5, 0.45
 FOLDS, _ROBUST_STEPS = 8, 5
-BUFFERS = (2**13, 2**17)
+BUFFERS = (2**13, 2**15, 2**17)
 """The rows that training may use. A longer table is sampled."""
 LARGE_HEAP = 0.05
 _LEAST_SHARE_FOR_A_TREND = 0.5
@@ -191,11 +195,12 @@ class Problem:
             if left < 1 - _LEAST_SHARE_FOR_A_TREND:
                 slopes = found / spreads
                 shift = (raw - raw.clip(*np.array([x[0][[0, -1]] for x in lines]).T)) @ slopes
-        starts = (self._start(each, values - shift) for each in (scale, *smooth))
+        self._ranked, self._values = scale, values - shift
+        starts = (self._start(each, self._values) for each in (scale, *smooth))
         _, self.scale, self._line, self._level, self._unit, self._targets = max(
             starts, key=lambda x: x.fit
         )
-        self._keywords |= Flexible.fields_for(self.scale) | {"slopes": slopes}
+        self._keywords["slopes"] = slopes
 
     def _start(self, scale: Scale, values: Floats) -> "_Start":
         """A line through the scores, which outliers do not sway."""
@@ -237,8 +242,12 @@ class Problem:
             cases = np.bincount(self._targets, self._weights, self.n_outputs) + 0.25
             biases[_UNITS : _UNITS + self.n_outputs] = np.log(cases / cases.sum())
         start = {"weights": weights, "biases": biases, "readout": np.zeros((_UNITS, n_outputs))}
+        share = np.clip(self._unit**2, _LEAST_SHARE_OF_PRECISION, 1) if self.scale else 1
         of_weights = np.repeat(
-            [_PRECISION_OF_UNITS, _PRECISION_OF_LINES if self.scale else _PRECISION_OF_ODDS],
+            [
+                _PRECISION_OF_UNITS * share,
+                _PRECISION_OF_LINES if self.scale else _PRECISION_OF_ODDS,
+            ],
             [_UNITS, n_outputs],
         )
         precisions: dict[str, Any] = {
@@ -280,6 +289,11 @@ class Problem:
             readout[:, :COMPONENTS] *= self._unit
             biases[scales] += math.log(self._unit)
             logs -= math.log(self.scale.step)
+            outputs = self._inputs @ weights[:, _UNITS:] + biases[_UNITS:] + units @ readout
+            cases = self._weights * min(1, self._cases / len(outputs))
+            mixtures = Logistics.of(np.ascontiguousarray(outputs.T))
+            scale = calibrated(self.scale, self._ranked, mixtures, self._values, cases)
+            self._keywords |= Flexible.fields_for(scale)
         weights = self.whitening @ weights
         weights = np.vstack([biases - self._means @ weights, weights])
         kind = Flexible if self.scale else FlexibleCategorical

@@ -23,7 +23,7 @@ NOISE_LEVELS = (1.0, 1e-2, 1e-4)
 first alone, a nearly exact relation gains needless parents.
 """
 
-_PRIOR_STRENGTHS = (4.0, 16.0, 64.0, 256.0, 1024.0)
+PRIOR_STRENGTHS = (4.0, 16.0, 64.0, 256.0, 1024.0)
 """The values of N' at which a prior network joins the average."""
 
 _LEAST_VARIANCE = 1e-12
@@ -96,7 +96,7 @@ class NumericScore:
             strengths: tuple[float, ...] = (self.ess,)
             each = []
             if self.averaged:
-                strengths = () if self.prior is None else _PRIOR_STRENGTHS
+                strengths = () if self.prior is None else PRIOR_STRENGTHS
                 scatter = unit * self.ess**2 / (self.ess + 1)
                 each = [(zero, self.ess * x, self.ess + 1, scatter * x) for x in self.noise_levels]
             is_known, believed_mean, believed = self._believed(domain, names)

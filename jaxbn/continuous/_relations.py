@@ -15,6 +15,7 @@ from jaxbn.continuous import _features
 from jaxbn.continuous._columns import Columns
 from jaxbn.continuous._gaussian_model import EXPLAINED_SHARE
 from jaxbn.continuous._scale import Column, is_ordered
+from jaxbn.continuous._score_tests import chi_squares
 from jaxbn.core.internal import Bools, Floats, Ints
 
 MOST_WITH_CURVES = 300
@@ -131,7 +132,7 @@ class Relations:
             precision = np.linalg.inv(covariance[np.ix_(kept, kept)])
             errors = precision[np.searchsorted(owners[kept], tried)] @ features[kept]
             both = np.vstack([errors, np.abs(errors)])
-            parts = _score_tests(both, terms[is_left].reshape(-1, len(weights)).T, weights)
+            parts = chi_squares(both, terms[is_left].reshape(-1, len(weights)).T, weights)
             statistics = parts.reshape(2, len(tried), -1, 4).sum(axis=3).max(axis=0)
             worst = (statistics * (tried[:, None] != np.flatnonzero(is_left))).max(axis=1)
             best = np.argsort(worst, kind="stable")[: 1 + len(tried) // 24]
@@ -235,7 +236,7 @@ class Relations:
             alone = own - slopes[closest, None] * lines[closest]
             others = lines[np.array(numbers) != i][:MOST_WITH_CURVES]
             terms = np.vstack([abs(errors), errors * others, abs(alone), alone * lines[closest]])
-            parts = _score_tests(terms, contrasts, weights)
+            parts = chi_squares(terms, contrasts, weights)
             statistics = np.add.reduceat(parts, sizes.cumsum() - sizes, axis=1)
             chances = np.minimum(
                 chdtrc(sizes, statistics[0]), chdtrc(sizes, statistics.max(axis=0)) * len(terms)
@@ -261,16 +262,6 @@ def may_be_curved(columns: Columns) -> bool:
     explained = (_features.whitening((terms * shares) @ terms.mT) @ products).mT ** 2
     gains = cases / 2 * explained / np.maximum(1 - explained[..., :1], 1e-9)
     return bool(_is_curved(gains, _LEVEL / len(lines) ** 2).any())
-
-
-def _score_tests(first: Floats, second: Floats, weights: Floats) -> Floats:
-    """[firsts, seconds] chi-squares for the covariances of [firsts, rows] with [rows, seconds].
-
-    Each row's own square gives the variance, so that outliers pass no test.
-    """
-    first = first - (first @ weights / weights.sum())[:, None]
-    weighted = first * weights
-    return np.asarray((weighted @ second) ** 2 / ((weighted * first) @ second**2 + 1e-9))
 
 
 def _is_lopsided(lines: Floats, weights: Floats) -> Bools:

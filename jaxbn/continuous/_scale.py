@@ -15,10 +15,12 @@ MOST_DECIMALS = 6
 _FLOAT32_ERROR = 2e-7
 _FINEST_STEP, _FINEST_SHARE = 1e-5, 1e-12
 """The resolution of a column that is not rounded, in deviations and as a share of its size."""
-_FEWEST_IN_A_HEAP, _MOST_HEAPS, _NEIGHBOURS, _SURPRISE = 5, 96, 4, 4.0
-_MOST_KNOTS, _ROWS_FOR_A_KNOT, _ROWS_IN_A_TAIL = 32, 20, 3
+_FEWEST_IN_A_HEAP, _MOST_HEAPS, _NEIGHBOURS = 5, 96, 4
+_LEVEL_OF_A_HEAP, _FALSE_HEAPS = 1e-3, 0.05
+"""The chance that a smooth column seems to have heaps, and the share of false ones if it has."""
+_MOST_KNOTS, _ROWS_FOR_A_KNOT, _ROWS_IN_A_TAIL = 48, 20, 3
 _STRETCH = 0.025
-_PIECE_PRIOR = 0.25
+PIECE_PRIOR = 0.25
 """Cases that are added between any two knots, so that no value between them is impossible."""
 
 
@@ -61,12 +63,19 @@ class Column:
 
     def is_heap(self) -> Bools:
         """[values] whether each is far commoner than the density around it explains."""
+        from scipy.special import gammainc
+
         places, totals = np.arange(len(self.values)), np.append(0, self.rows.cumsum())
         low, high = (np.clip(places + each, 0, places[-1]) for each in (-_NEIGHBOURS, _NEIGHBOURS))
         others = np.maximum((self.values[high] - self.values[low]) / self.step, 1)
         expected = (totals[high + 1] - totals[low] - self.rows) / others
-        surprise = 2 * (np.sqrt(self.rows) - np.sqrt(1.25 * expected))  # a Poisson's normal score
-        is_heap = (self.rows >= _FEWEST_IN_A_HEAP) & (surprise > _SURPRISE)
+        chances = gammainc(self.rows, 1.25 * expected + 1e-300)  # a Poisson's upper tail
+        tests = min(np.ptp(self.values) / self.step + 1, self.rows.sum())
+        chances = np.where(self.rows >= _FEWEST_IN_A_HEAP, chances * tests, np.inf)
+        # The rule of Benjamini and Hochberg, so that many heaps vouch for each other.
+        ordered = np.sort(chances)
+        levels = _FALSE_HEAPS * (places + 1) * (ordered[0] < _LEVEL_OF_A_HEAP)
+        is_heap = chances <= ordered.max(where=ordered < levels, initial=-1)
         return np.asarray(is_heap & (np.argsort(np.argsort(-self.rows * is_heap)) < _MOST_HEAPS))
 
     def normal_scores(self) -> Floats:
@@ -105,7 +114,7 @@ class Column:
         knots = knots[np.diff(knots, prepend=-np.inf) > half / 2]
         knots = knots[(values[0] < knots) & (knots < values[-1])]
         pieces = np.searchsorted(knots, values)
-        masses = np.bincount(pieces, cases, len(knots) + 1) + _PIECE_PRIOR
+        masses = np.bincount(pieces, cases, len(knots) + 1) + PIECE_PRIOR
         scores = _normal_scores(masses.cumsum()[:-1] / masses.sum())
         # Each tail's mean is a knot too, which gives the end pieces their slopes.
         tails = [
@@ -147,7 +156,7 @@ def is_ordered(domain: Domain, name: str) -> bool:
 
 def scale_of_states(cases: Floats) -> Scale:
     """That of an ordered discrete variable, whose values are the positions of its states."""
-    shares = (cases + _PIECE_PRIOR).cumsum() / (cases + _PIECE_PRIOR).sum()
+    shares = (cases + PIECE_PRIOR).cumsum() / (cases + PIECE_PRIOR).sum()
     scores = _normal_scores(shares[:-1])
     scores = np.r_[scores[0] - 1, scores, scores[-1] + 1]
     return Scale(

@@ -7,7 +7,7 @@ the answers are averaged by each member's probability given each row.
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -15,23 +15,32 @@ from numpy.typing import NDArray
 
 from jaxbn.continuous import NumericPrediction
 from jaxbn.continuous.internal import probability_error
-from jaxbn.core import Dataset, Domain, InputError, Network
-from jaxbn.core.internal import Floats, Ints, check_integer, frozen, listed, progress_bar, warn
+from jaxbn.core import Dataset, Domain, InputError, Network, TooLargeError
+from jaxbn.core.internal import (
+    Bools,
+    Floats,
+    Ints,
+    check_integer,
+    frozen,
+    listed,
+    progress_bar,
+    warn,
+)
 from jaxbn.core.internal import unknown as unknown_name
 from jaxbn.inference._answers import Imputation, Prediction
-from jaxbn.inference._engines import Marginals, Method, MethodName, widths_of
+from jaxbn.inference._engines import WAYS_ON, Marginals, Method, MethodName, widths_of
 from jaxbn.inference._evidence import Observed
 from jaxbn.inference._mixture import Mixture, as_mixture, reweighted
 from jaxbn.io.internal import as_dataset
 
 _Unknown = Literal["error", "missing"]
 FILLS = ("most-probable", "marginal", "draw")
-_ONLY_DRAW = "draw, without the cells' probabilities"
 
 _ROWS_AT_ONCE = 2**14
 """Rows that are taken together share work. This bounds their memory and keeps the progress bar
 moving. Imputation holds every variable's posterior, so it takes half as many."""
 _MIXED_ROWS_AT_ONCE = 128
+_TOO_UNLIKELY = "there is no exact answer, and the cells are too unlikely for sampling, in"
 
 
 def predict(
@@ -62,7 +71,8 @@ def predict(
 
     Returns:
         A `Prediction`, or for a numeric target a `jaxbn.continuous.NumericPrediction`. A row that
-        the network calls impossible gets zeros, or NaN for a number, and a warning.
+        the network calls impossible, or that is too unlikely for sampling, gets zeros, or NaN for a
+        number, and a warning names it.
 
     Example:
         >>> cases = {"smoke": ["yes", "no"], "xray": ["yes", None]}
@@ -80,7 +90,8 @@ def predict(
     for span in _spans(len(cases), "predicting", progress, _ROWS_AT_ONCE):
         average = _Average(mixture, cases.take(span), asked, chosen)
         found[span], logs[span], worth[span] = average.of_all()
-    _warn_of_impossible(logs, chosen, "no prediction")
+    _warn_of_unanswered(logs, chosen, "no prediction")
+    found[np.isnan(logs)], worth[np.isnan(logs)] = 0, np.inf
     facts = frozen(logs), chosen.approximate
     if name not in domain.numeric:
         errors = frozen(probability_error(found, worth[:, None]).max(axis=1))
@@ -139,7 +150,7 @@ def log_likelihood(  # type: ignore[misc]
 
     A cell that was set by intervention adds no term of its own. Complete rows are read from the
     tables, so they are exact however dense the network is. With `per_row`, the result is each row's
-    ln p, unweighted. The other arguments are those of `predict`.
+    ln p, unweighted, or NaN if it is too unlikely for sampling. The other arguments are those of `predict`.
 
     Example:
         >>> round(log_likelihood("asia", {"smoke": ["yes", "no"]}), 4)
@@ -151,6 +162,10 @@ def log_likelihood(  # type: ignore[misc]
     for span in _spans(len(cases), "scoring", progress, _ROWS_AT_ONCE):
         logs[span] = _Average(mixture, cases.take(span), range(0), chosen).of_all().logs
     counted = cases.weights > 0
+    if per_row:
+        _warn_of_unanswered(np.where(np.isnan(logs), logs, 0), chosen, "no log-likelihood")
+    elif (is_hopeless := np.isnan(logs) & counted).any():
+        raise TooLargeError(f"{_TOO_UNLIKELY} {_named(is_hopeless)}; {WAYS_ON}")
     return logs if per_row else float(logs[counted] @ cases.weights[counted])
 
 
@@ -172,7 +187,8 @@ def impute(
     `fill` is "most-probable" (the default: each row's jointly most probable completion; not for a
     mixture), "marginal" (each cell's own most probable state, which gets the most cells right but
     may make an impossible row) or "draw" (a draw from the row's posterior). A row that the network
-    calls impossible stays as it is, with a warning. The other arguments are those of `predict`.
+    calls impossible, or that is too unlikely for sampling, stays as it is, with a warning. The
+    other arguments are those of `predict`.
 
     For multiple imputation, ask for several `copies`, which are drawn. A fitted network's
     parameters are drawn anew for each, so that Rubin's rules allow for the doubt about them.
@@ -202,7 +218,7 @@ def impute(
         return _imputed(mixture, cases, fill, chosen, progress)
     drawn = (_with_drawn_parameters(mixture, cases, chosen.rng) for _ in range(copies))
     first = _imputed(next(drawn), cases, fill, chosen, progress)
-    others = (_imputed(each, cases, _ONLY_DRAW, chosen, progress).data for each in drawn)
+    others = (_another_copy(each, cases, first.filled, chosen, progress) for each in drawn)
     return dataclasses.replace(first, _others=tuple(others))
 
 
@@ -232,13 +248,28 @@ def _imputed(
         is_possible = logs[these, None] > -np.inf
         cells[these] = np.where(missing[these] & is_possible, values, cells[these])
         probabilities[these] = np.where(is_possible, np.where(missing[these], chances, 1), 0)
-    _warn_of_impossible(logs, chosen, "left unfilled")
+    _warn_of_unanswered(logs, chosen, "left unfilled")
     filled = frozen(missing & (logs[:, None] > -np.inf))
     return Imputation(cases.with_cells(cells), filled, frozen(probabilities), chosen.approximate)
 
 
+def _another_copy(
+    mixture: Mixture, cases: Dataset, filled: Bools, method: Method, progress: bool | None
+) -> Dataset:
+    """The table with these cells drawn, which needs none of their probabilities."""
+    cells, rows = cases.cells.copy(), np.flatnonzero(filled.any(axis=1))
+    for span in _spans(len(rows), "imputing", progress, _ROWS_AT_ONCE // 2):
+        these, part = rows[span], cases.take(rows[span])
+        shares = map(_Average(mixture, part, range(0), method).add, range(len(mixture)))
+        values = _completions(mixture, part, shares if len(mixture) > 1 else [1], method, draw=True)
+        cells[these] = np.where(filled[these] & ~np.isnan(values), values, cells[these])
+    return cases.with_cells(cells)
+
+
 def _for_rows(*options: Any) -> Method:
-    return Method(*options, first_draws=1000)
+    method = Method(*options, first_draws=1000)
+    method.leaves_hopeless = True
+    return method
 
 
 def _cases(data: Any, domain: Domain, unknown: _Unknown, progress: bool | None) -> Dataset:
@@ -282,7 +313,7 @@ class _Average:
         (old, new), logs = reweighted(np.stack([self.found.logs, logs]))
         mixed = old[:, None] * before + new[:, None] * found
         mixed[:, self._means + 1] += (old * new)[:, None] * (found - before)[:, self._means] ** 2
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):
             worth = 1 / (old**2 / self.found.effective_draws + new**2 / worth)
         self.found = Marginals(mixed, logs, worth)
         return np.asarray(new)
@@ -290,7 +321,24 @@ class _Average:
     def of_all(self) -> Marginals:
         for member in range(len(self._mixture)):
             self.add(member)
-        return self.found
+        return self.result()
+
+    def result(self) -> Marginals:
+        """Its logarithm is NaN in a row that sampling could not answer."""
+        found = self.found
+        return found._replace(logs=np.where(found.effective_draws > 0, found.logs, np.nan))
+
+
+def _completions(
+    mixture: Mixture, cases: Dataset, shares: Iterable[Any], method: Method, *, draw: bool
+) -> Floats:
+    """`shares` are each member's probabilities in the rows, among the members so far."""
+    values = np.zeros((len(cases), len(mixture.domain)), order="F")
+    for member, share in zip(mixture.networks, shares, strict=True):
+        # Replacing each row with this probability draws the row's member in one pass.
+        taken = method.rng.random(len(cases)) < share
+        values[taken] = method.completions(member, Observed(cases.take(taken)), draw=draw)
+    return values
 
 
 def _filled(
@@ -298,19 +346,14 @@ def _filled(
 ) -> tuple[NDArray[Any], Floats, Floats]:
     """The rows' completions, each cell's probability, and ln p(evidence)."""
     domain = mixture.domain
-    average = _Average(mixture, cases, range(0 if fill == _ONLY_DRAW else len(domain)), method)
-    values = np.zeros((len(cases), len(domain)), order="F")
-    for i, member in enumerate(mixture.networks):
-        is_needed = fill != _ONLY_DRAW or len(mixture) > 1
-        chance = average.add(i) if is_needed else np.ones(len(cases))
-        if fill != "marginal":
-            # Replacing each row with this probability draws the row's member in one pass.
-            taken = method.rng.random(len(chance)) < chance
-            rows = Observed(cases.take(taken))
-            values[taken] = method.completions(member, rows, draw=fill != "most-probable")
-    if fill == _ONLY_DRAW:
-        return values, np.ones(values.shape), np.where(np.isnan(values).any(axis=1), -np.inf, 0)
-    (summaries, logs, _), chances = average.found, np.full(values.shape, np.nan, order="F")
+    average = _Average(mixture, cases, range(len(domain)), method)
+    if fill == "marginal":
+        values = np.zeros((len(cases), len(domain)), order="F")
+        average.of_all()
+    else:
+        shares = map(average.add, range(len(mixture)))
+        values = _completions(mixture, cases, shares, method, draw=fill == "draw")
+    (summaries, logs, _), chances = average.result(), np.full(values.shape, np.nan, order="F")
     logs = np.where(np.isnan(values).any(axis=1), -np.inf, logs)
     for i, own in enumerate(np.split(summaries, average.starts[1:], axis=1)):
         is_numeric = domain.variables[i] in domain.numeric
@@ -321,10 +364,14 @@ def _filled(
     return values, np.minimum(chances, 1), logs
 
 
-def _warn_of_impossible(logs: Floats, method: Method, outcome: str) -> None:
-    rows = (np.flatnonzero(np.isneginf(logs)) + 1).tolist()
-    if rows:
-        cause = (
-            "no draw agreed with" if method.approximate else "the network gives probability 0 to"
-        )
-        warn(f"{cause} row{'s' * (len(rows) > 1)} {listed(rows)}: {outcome}")
+def _named(is_meant: Bools) -> str:
+    rows = (np.flatnonzero(is_meant) + 1).tolist()
+    return f"row{'s' * (len(rows) > 1)} {listed(rows)}"
+
+
+def _warn_of_unanswered(logs: Floats, method: Method, outcome: str) -> None:
+    cause = "no draw agreed with" if method.approximate else "the network gives probability 0 to"
+    if np.isneginf(logs).any():
+        warn(f"{cause} {_named(np.isneginf(logs))}: {outcome}")
+    if np.isnan(logs).any():
+        warn(f"{_TOO_UNLIKELY} {_named(np.isnan(logs))}: {outcome}; {WAYS_ON}")

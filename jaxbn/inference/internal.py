@@ -8,6 +8,7 @@ from jaxbn.inference._engines import (
     Method,
     MethodName,
     question_for,
+    relevant_cells,
     weighted_draws,
 )
 from jaxbn.inference._evidence import Evidence, Observed

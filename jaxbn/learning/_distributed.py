@@ -211,7 +211,7 @@ def _to_json(found: SearchResult) -> dict[str, Any]:
         "stop_reason": found.stop_reason,
         "seconds": found.seconds,
         "flags": {"approximate": found.approximate, "sampled_prior": found.sampled_prior},
-        "pdag": None if found.known_pdag is None else (found.pdag.arcs, found.pdag.edges),
+        "pdag": None if (x := found.known_pdag) is None else (x.arcs, x.edges, x.by_curves),
     }
 
 

@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
 from jaxbn.continuous import LocalModel
 from jaxbn.continuous.internal import (
     MOST_PARENT_STATES,
+    PRIOR_STRENGTHS,
     Chooser,
     Columns,
     GaussianModel,
@@ -19,10 +20,12 @@ from jaxbn.continuous.internal import (
 )
 from jaxbn.core import Dag, Dataset, Domain, Network
 from jaxbn.core.internal import Categorical, Conditional, Floats
-from jaxbn.scores import Score
+from jaxbn.learning._imagined import Imagined
+from jaxbn.scores import Auto, Score
 from jaxbn.scores.internal import DecomposableScore, family_counts
 
 Family = tuple[str, tuple[str, ...]]
+_Plain = dict[Family, Conditional | None]
 
 _NEARLY_EXACT = 1e-12
 """The share of a variable's variance that one more of the fit's priors expects its parents to
@@ -65,14 +68,38 @@ class Fitter:
     def families(self, wanted: Sequence[Family]) -> dict[str, Conditional]:
         """Some families of one structure, by their children."""
         new = [each for each in wanted if each not in self._kept]
-        tables = self._tables([each for each in new if not self._is_too_large(*each)])
-        plain = {key: self._plain(*key, tables.get(key[0])) for key in new}
-        chosen = plain | ({} if self._chooser is None else self._chooser.choose(self._table, plain))
+        chosen: dict[Family, Conditional | None] = {}
+        for fitter, plain in self._with_imagined_cases(new):
+            chosen |= plain
+            chosen |= {} if self._chooser is None else self._chooser.choose(fitter._table, plain)
         for (child, parents), family in chosen.items():
             family = family or Fitter(self._table, None).families([(child, parents)])[child]
             share = 1 if self._observed is None else self._share_seen(child, parents)
             self._kept[child, parents] = family if share == 1 else family.widened(share)
         return {child: self._kept[child, parents] for child, parents in wanted}
+
+    def _plain_families(self, wanted: Sequence[Family]) -> _Plain:
+        tables = self._tables([each for each in wanted if not self._is_too_large(*each)])
+        return {key: self._plain(*key, tables.get(key[0])) for key in wanted}
+
+    def _with_imagined_cases(self, wanted: Sequence[Family]) -> Iterator[tuple["Fitter", _Plain]]:
+        """The plain families, in groups that take equally many cases from a mixed prior network."""
+        alone = self._plain_families(wanted)
+        prior = self._score.prior if isinstance(self._score, Auto) else None
+        if prior is None or prior.is_tabular or prior.is_gaussian or not wanted:
+            yield self, alone
+            return
+        believed = [key for key in wanted if key[0] in prior.domain and alone[key] is not None]
+        imagined, fitters, fits = Imagined(prior, self._table), {0.0: self}, {0.0: alone}
+        for ess in PRIOR_STRENGTHS:
+            fitters[ess] = Fitter(imagined.joined(ess), self._score, chooser=self._chooser)
+            fits[ess] = fitters[ess]._plain_families(believed)
+        taken = {
+            key: imagined.likeliest(key[0], {n: x for n in fits if (x := fits[n][key]) is not None})
+            for key in believed
+        }
+        for ess, fitter in fitters.items():
+            yield fitter, {key: fits[ess][key] for key in wanted if taken.get(key, 0) == ess}
 
     def _is_too_large(self, child: str, parents: tuple[str, ...]) -> bool:
         """Whether only a flexible family can have so many states of its parents."""

@@ -48,6 +48,8 @@ def prior_tables(score: Score, network: Network, table: Dataset) -> tuple[PriorT
     """A verdict for each variable of the prior network in a complete table, most changed first."""
     if not isinstance(score, Auto) or score.prior is None:
         raise InputError("prior_tables needs a prior network under the auto score")
+    if not score.prior.is_tabular:
+        return ()
     names = [name for name in table.variables if name not in table.domain.numeric]
     # A variable with a numeric parent has no table.
     judged = [v for v in names if v in score.prior.domain and {*network.dag.parents(v)} <= {*names}]

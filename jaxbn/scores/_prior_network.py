@@ -55,7 +55,7 @@ def in_states_of(prior: Network, table: Dataset) -> Dataset:
             f"the prior network has {listed(prior.variables, 4)} and the table has "
             f"{listed(table.variables, 4)}: no variable is in both"
         )
-    numeric = {k: v for k, v in table.domain.numeric.items() if k not in prior.domain}
+    numeric = {k: v for k, v in table.domain.numeric.items() if k not in prior.domain.discrete}
     states = {
         name: (prior.domain if name in prior.domain else table.domain).states(name)
         for name in table.variables

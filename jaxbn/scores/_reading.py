@@ -81,15 +81,18 @@ def _declared_by_prior(
     prior = score.prior_network
     if prior is None or options.domain is not None:
         return {}
+    declared: dict[str, Any] = {}
     if numeric := prior.domain.numeric:
         asked = ("auto",) if options.numeric is None else options.numeric
-        return {"numeric": (*asked, *(name for name in numeric if name in raw.columns))}
-    measured = [] if options.bins else measured_columns(raw, prior.domain, options)
+        declared["numeric"] = (*asked, *(name for name in numeric if name in raw.columns))
+    if not prior.domain.discrete.variables:
+        return declared
+    measured = [] if options.bins else measured_columns(raw, prior.domain.discrete, options)
     states = {
         name: each
-        for name, each in prior.domain.to_dict().items()
+        for name, each in prior.domain.discrete.to_dict().items()
         if name in raw.columns and name != options.groups
         if name in measured or any(map(str.isdigit, "".join(each)))  # it could pass for numeric
     }
     edges = {name: each for name, each in prior.domain.bins.items() if name in measured}
-    return {"states": states | dict(options.states)} | ({"bins": edges} if edges else {})
+    return declared | {"states": states | dict(options.states)} | ({"bins": edges} if edges else {})

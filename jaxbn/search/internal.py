@@ -14,6 +14,7 @@ from jaxbn.search._driver import (
     drive_stages,
     run_search,
     search_together,
+    with_curves,
 )
 from jaxbn.search._local import (
     START_NAMES,

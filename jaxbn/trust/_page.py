@@ -86,6 +86,7 @@ def network_section(
     header = ["parent", "child", "log Bayes factor", "direction"]
     compelled, required = set(learned.pdag.arcs), {tuple(arc) for arc in knowledge.require}
     kinds = dict.fromkeys(compelled, "compelled") | dict.fromkeys(required, "required")
+    kinds |= dict.fromkeys(learned.pdag.by_curves, "undecided, but curves favour it")
     rows = [[*arc, f"{x:z,.2f}", kinds.get(arc, "undecided")] for arc, x in factors.items()]
     notes = [
         "Learned from the whole table. Width shows each arc's log Bayes factor against leaving it "

@@ -80,6 +80,7 @@ class Record:
         table_summary: How many rows, groups and missing cells there were, or None in an older file.
         fit_check: That result, if it was given. A table with numbers and without time gets one on
             its own rows otherwise.
+        by_curves: The undecided arcs whose direction rests on a curve.
     """
 
     network: Network
@@ -105,6 +106,7 @@ class Record:
     is_fixed: bool = added_field(False)
     table_summary: _methods.TableSummary | None = added_field(None)  # noqa: RUF009
     fit_check: FitCheck | None = added_field(None)  # noqa: RUF009
+    by_curves: tuple[tuple[str, str], ...] = added_field(())
 
     @property
     def dag(self) -> Dag:
@@ -124,7 +126,7 @@ class Record:
         else:
             return Directions(SearchSpace(self.dag.variables, self.knowledge)).pdag(self.dag)
         undecided = {arc for arc in self.dag.arcs if frozenset(arc) in edges}
-        return Pdag(self.dag.variables, set(self.dag.arcs) - undecided, undecided)
+        return Pdag(self.dag.variables, set(self.dag.arcs) - undecided, undecided, self.by_curves)
 
     @property
     def log_score(self) -> float:
@@ -336,6 +338,7 @@ def _record_of(result: LearnResult) -> Record:
         cautions=cautions(result.data, result.score, result.dag),
         log_bayes_factors={arc: each for arc, each in factors.items() if arc in arcs},
         undirected=result.pdag.edges,
+        by_curves=result.pdag.by_curves,
         is_fixed=is_fixed,
         table_summary=_methods.TableSummary.of(result),
     )

@@ -108,3 +108,23 @@ def test_arrays_take_it(network):
     structure, parameters = bn.arrays.split(network)
     expected = bn.log_likelihood(network, cases.to_dataset(), per_row=True)
     assert np.allclose(bn.arrays.log_prob(structure, parameters, cases), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_long_tails_give_the_columns_own_mean_and_deviation(seed):
+    rng = np.random.default_rng(seed)
+    assets = rng.lognormal(0, 1.5, 3000)
+    debt = (assets**0.3 * rng.lognormal(0, 0.9, 3000)).round(2) * (rng.random(3000) < 0.3)
+    table = {"assets": assets, "z": X, "debt": debt}
+    drawn = bn.sample(bn.fit("[assets][z][debt|assets:z]", table), 300_000).column("debt")
+    assert drawn.mean() == pytest.approx(debt.mean(), rel=0.03)
+    assert drawn.std() == pytest.approx(debt.std(), rel=0.12)
+    assert drawn.max() < 4 * debt.max()
+
+
+def test_values_that_a_few_rows_each_repeat_are_drawn_again():
+    rng = np.random.default_rng(0)
+    recipes = rng.uniform(800, 1100, 40).round(1)
+    table = {"sand": np.append(recipes.repeat(6), rng.uniform(800, 1100, 400).round(1))}
+    drawn = bn.sample(bn.fit("[sand]", table), 5000).column("sand")
+    assert np.isin(drawn, recipes).mean() == pytest.approx(240 / 640, abs=0.07)

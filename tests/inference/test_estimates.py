@@ -103,8 +103,18 @@ def test_a_sampled_interval_takes_as_many_draws_as_its_mean():
 def test_an_error_that_stays_large_is_refused():
     with pytest.raises(bn.core.TooLargeError, match="too unlikely for sampling"):
         bn.query(rarely(3e-6), "a", given={"b": 1}, method="weighting")
-    with pytest.raises(bn.core.TooLargeError, match="1 of the rows"):
-        bn.predict(rarely(2e-5), {"b": [0, 1]}, "a", method="weighting")
+
+
+def test_a_hopeless_row_is_named_and_spoils_no_other():
+    network, table = rarely(2e-5), {"b": [0, 1]}
+    with pytest.warns(match="too unlikely for sampling, in row 2: no prediction"):
+        found = bn.predict(network, table, "a", method="weighting")
+    assert found.probabilities.sum(axis=1) == pytest.approx([1, 0])
+    with pytest.warns(match="row 2: left unfilled"):
+        copies = bn.inference.impute(network, table, copies=2, method="weighting").copies
+    assert [x.is_missing.any(axis=1).tolist() for x in copies] == [[False, True]] * 2
+    with pytest.raises(bn.core.TooLargeError, match="in row 2"):
+        bn.log_likelihood(network, table, method="weighting")
 
 
 def test_the_command_gives_the_error(cli):

@@ -95,7 +95,10 @@ def test_predictions_have_their_intervals_and_tied_probabilities():
             moments(WHOLE, p), abs=0.01 * found.sd[i]
         )
         ends = np.append(0, p.cumsum() / p.sum())
-        assert [low, high] == (np.searchsorted(ends, [0.1, 0.9]) - 1).tolist()
+        first, last = np.searchsorted(ends, [0.1, 0.9]) - 1
+        inside = [(first, k) for k in range(last + 1)] + [(k, last) for k in range(first, last)]
+        held = {(a, b): ends[b + 1] - ends[a] for a, b in inside}
+        assert held[low, high] == pytest.approx(min(x for x in held.values() if x >= 0.8), abs=0.01)
         assert [below, at_most] == pytest.approx(ends[seen[i] : seen[i] + 2], abs=0.01)
     with pytest.raises(bn.core.InputError, match="level"):
         found.interval(90)

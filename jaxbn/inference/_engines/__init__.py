@@ -1,6 +1,6 @@
 """The inference engines, and the choice among them."""
 
-from jaxbn.inference._engines._blocks import Block
+from jaxbn.inference._engines._blocks import Block, relevant_cells
 from jaxbn.inference._engines._engine import (
     METHODS,
     Components,
@@ -12,5 +12,6 @@ from jaxbn.inference._engines._engine import (
     widths_of,
 )
 from jaxbn.inference._engines._method import ENGINES, Completion, Method
+from jaxbn.inference._engines._sampler import WAYS_ON
 from jaxbn.inference._engines._tables import question_for
 from jaxbn.inference._engines._weighting import weighted_draws

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxbn.continuous.internal import mixture_moments
-from jaxbn.core import Dataset, Domain, Network
+from jaxbn.core import Dag, Dataset, Domain, Network
 from jaxbn.core.internal import Bools, Floats, Ints
 from jaxbn.inference._engines._engine import (
     Components,
@@ -178,15 +178,15 @@ def alike(kinds: NDArray[Any], wanted: Bools) -> list[Ints]:
     return np.split(rows, starts) if len(rows) else []
 
 
-def relevant_cells(network: Network, observed: Observed, asked: Sequence[str]) -> Bools:
+def relevant_cells(dag: Dag, observed: Observed, asked: Sequence[str] = ()) -> Bools:
     """[rows, variables] those that are known or asked about, and their ancestors."""
-    domain, follows_parents = network.domain, ~set_cells(observed.data)
+    domain, follows_parents = observed.data.domain, ~set_cells(observed.data)
     relevant = np.asfortranarray(~observed.data.is_missing)
     relevant[:, [*map(domain.index, (*asked, *observed.ranges, *observed.likelihoods))]] = True
-    for name in reversed(network.dag.order):
+    for name in reversed(dag.order):
         at = domain.index(name)
         needs_parents = relevant[:, at] & follows_parents[:, at]
-        for parent in network.families[name].parents:
+        for parent in dag.parents(name):
             relevant[:, domain.index(parent)] |= needs_parents
     return relevant
 
@@ -230,7 +230,7 @@ def with_the_rest_drawn(
     rows, blocks = np.concatenate([rows for rows, _ in found]), [block for _, block in found]
     observed, shares = observed.take(rows), np.concatenate([x.weights for x in blocks])
     cells = {v: np.concatenate([x.of(v) for x in blocks]) for v in network.domain}
-    is_left = ~relevant_cells(network, observed, ())
+    is_left = ~relevant_cells(network.dag, observed)
     draw_cells(network, cells, is_left, set_cells(observed.data), shares.shape[1], rng)
     logs = np.concatenate([x.log_evidence for x in blocks])
     return rows, Expanded(np.stack([*cells.values()], axis=-1, dtype=np.float64), shares, logs)

@@ -15,7 +15,7 @@ from jaxbn.core.internal import Bools, Cells, Conditional, Floats, Ints, Latent
 _TAIL = np.array([11, 16, 24, 40, 100, 1e3, 1e5])
 """Edges beyond the evenly covered part of the prior, in standard deviations."""
 _PIECES, _MOST_ROUNDS = 4, 24
-_ROUNDING = 1e-11
+_ROUNDING, _UNCOUNTED = 1e-11, 0.9
 
 
 class Grid(NamedTuple):
@@ -141,7 +141,8 @@ def integrated(
         )
         claims[prior.is_one_value(grid)] = -np.inf
         top = np.nan_to_num(logs.max(axis=1), neginf=0)
-        most = np.exp(logs - top[:, None]).sum(axis=1) * 2 / size
+        # What lies beside a large heap makes the spread, so the largest cell hardly counts.
+        most = (np.exp(logs - top[:, None]).sum(axis=1) - _UNCOUNTED).clip(0) * 2 / size
         goes_on = (np.exp(np.minimum(claims.max(axis=1) - top, 50)) > most) & (rounds_left > 0)
         if len(done := np.flatnonzero(~goes_on)):
             last = Grid(*(each[done] for each in grid))

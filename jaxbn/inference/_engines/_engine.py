@@ -28,6 +28,9 @@ class Settings:
     explores = False
     """Whether some draws of each number go far into its tails, where an outlier may need it."""
 
+    leaves_hopeless = False
+    """Whether a row that sampling cannot answer gets 0 effective draws, in place of an error."""
+
     def __init__(
         self,
         method: str = "auto",

@@ -79,7 +79,7 @@ def _blocks(
     network: Network, observed: Observed, asked: Sequence[str], how: Settings, *, samples: bool
 ) -> Iterator[tuple[Ints, Block]]:
     domain, data = network.domain, observed.data
-    relevant, values = relevant_cells(network, observed, asked), data.transformed()
+    relevant, values = relevant_cells(network.dag, observed, asked), data.transformed()
     unknown, counted = relevant & np.isnan(values), relevant & ~set_cells(data)
     n_factors = np.zeros(len(data), int)  # of other families, which have an unknown number
     is_numeric = np.array([name in domain.numeric for name in domain])

@@ -85,7 +85,7 @@ class Method(Settings):
         self, network: Network, evidence: Evidence, sets: Sequence[Names]
     ) -> dict[Names, Found]:
         """The exact answers that single variables have, though not all together."""
-        [is_needed], index = relevant_cells(network, evidence.observed, ()), network.domain.index
+        [is_needed], index = relevant_cells(network.dag, evidence.observed), network.domain.index
         # Every answer needs the evidence's ancestors, so if those are too hard then all are.
         shared = [names for names in sets if is_needed[index(names[0])]]
         found = self._together(network, evidence, shared, samples=False)

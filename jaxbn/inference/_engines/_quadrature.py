@@ -71,7 +71,7 @@ class Quadrature(BlockEngine):
         self, network: Network, observed: Observed, asked: Sequence[str], how: Settings
     ) -> Iterator[tuple[Ints, Block]]:
         domain, values = network.domain, observed.data.transformed()
-        relevant = relevant_cells(network, observed, asked)
+        relevant = relevant_cells(network.dag, observed, asked)
         unknown = relevant & np.isnan(values)
         sizes = np.array([1 if v in domain.numeric else len(domain.states(v)) for v in domain])
         suits = unknown[:, [v in domain.numeric for v in domain]].sum(axis=1) <= 1

@@ -36,6 +36,11 @@ _MOST_DRAWS, _MOST_DRAWS_FOR_A_ROW = 2**22, 2**18
 _MOST_CELLS_DRAWN, _MOST_CELLS_KEPT = 2**27, 2**25
 
 
+WAYS_ON = (
+    "check the values or leave some out, or set draws (--draws) to take whatever that many give"
+)
+
+
 class _Estimate(NamedTuple):
     """[rows] answers, with [rows, variables] their worth in independent draws and their errors."""
 
@@ -56,7 +61,7 @@ class Sampler(BlockEngine):
             evidence.observed,
         )
         n_unknown = max(
-            1, (relevant_cells(network, observed, asked) & observed.data.is_missing).sum()
+            1, (relevant_cells(network.dag, observed, asked) & observed.data.is_missing).sum()
         )
         n_kept = max(1, sum(name in network.domain.numeric for name in asked))
         most = min(_MOST_DRAWS, _MOST_CELLS_DRAWN // n_unknown, _MOST_CELLS_KEPT // n_kept)
@@ -123,15 +128,16 @@ class Sampler(BlockEngine):
                 (summaries, logs, worth), errors = estimate.found, estimate.errors.max(axis=1)
                 is_done = (errors <= _OF_A_ROW.error) | is_last | (not how.is_open)
                 is_hopeless = (errors > _OF_A_ROW.worst_error) & (logs > -np.inf)
-                if is_last and how.is_open and is_hopeless.any():
-                    raise _refusal(
-                        f"the cells of {is_hopeless.sum():,} of the rows are", draws, estimate
-                    )
+                is_hopeless &= is_last and how.is_open
+                if is_hopeless.any() and not how.leaves_hopeless:
+                    subject = f"the cells of {is_hopeless.sum():,} of the rows are"
+                    raise _refusal(subject, draws, estimate)
+                worth = np.where(is_hopeless, 0, worth)
                 if (done := is_done & batches.is_answered).any():
                     logs = logs + jacobian[rows]
                     yield (
                         rows[done],
-                        Marginals(summaries[done], logs[done], np.asarray(worth)[done]),
+                        Marginals(summaries[done], logs[done], worth[done]),
                         draws,
                     )
                 rows, draws = rows[~is_done & batches.is_answered], 4 * draws
@@ -140,8 +146,7 @@ class Sampler(BlockEngine):
 def _refusal(subject: str, draws: int, estimate: _Estimate) -> TooLargeError:
     return TooLargeError(
         f"{subject} too unlikely for sampling, and there is no exact answer: {draws:,} draws were "
-        f"worth only {estimate.effective_draws.min():,.0f} independent ones; check the values or "
-        "leave some out, or set draws (--draws) to take whatever that many give"
+        f"worth only {estimate.effective_draws.min():,.0f} independent ones; {WAYS_ON}"
     )
 
 

@@ -86,7 +86,7 @@ def weighted_draws(
     """So many weighted draws for each row."""
     drawing = _Pass(network, observed, n, rng, explores=explores)
     block, data = drawing.block(), observed.data
-    is_left = relevant_cells(network, observed, asked) & data.is_missing & ~drawing.relevant
+    is_left = relevant_cells(network.dag, observed, asked) & data.is_missing & ~drawing.relevant
     draw_cells(network, block.cells, is_left, set_cells(data), n, rng)
     return block
 
@@ -115,7 +115,7 @@ class _Pass:
         self._explores = explores
         self._network, self._observed, self._rng, self._n = network, observed, rng, n
         domain, data = network.domain, observed.data
-        self.relevant = relevant_cells(network, observed, ())
+        self.relevant = relevant_cells(network.dag, observed)
         unknown = self.relevant & data.is_missing
         values = np.where(unknown, np.nan, np.nan_to_num(data.transformed()))
         self._values = dict(zip(domain, values.T, strict=True))

@@ -12,8 +12,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from jaxbn.core import Dag, Dataset
+from jaxbn.core import Dag, Dataset, Scorer
 from jaxbn.core.internal import check_deadline
+from jaxbn.learning._options import Recipe
 from jaxbn.scores import Score
 from jaxbn.search import HillClimb, Search
 
@@ -126,6 +127,10 @@ class EmModel(abc.ABC):
     @abc.abstractmethod
     def completed(self, step: Step | None, rng: np.random.Generator) -> Dataset:
         """The table with its missing cells filled, roughly if there is no step yet."""
+
+    def scorer(self, recipe: Recipe, completed: Dataset) -> Scorer:
+        """The one for a search of a table that `completed` made."""
+        return recipe.scorer(completed)
 
     @abc.abstractmethod
     def log_score(self, step: Step, **limits: Any) -> float:

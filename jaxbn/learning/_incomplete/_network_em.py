@@ -6,21 +6,22 @@ so a search on them sees no noise.
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxbn.continuous.internal import Chooser, Neural
-from jaxbn.core import Dag, Dataset, InputError, Network
+from jaxbn.core import Dag, Dataset, InputError, Network, Scorer
 from jaxbn.core.internal import Engine, Floats, Ints, without_notices
 from jaxbn.inference import log_likelihood
-from jaxbn.inference.internal import Completion, Method
+from jaxbn.inference.internal import Completion, Method, Observed, relevant_cells
 from jaxbn.learning._fitter import Fitter, chooser_for
 from jaxbn.learning._incomplete._em import RESTARTS_WITH_HIDDEN, EmModel, Step
 from jaxbn.learning._incomplete._expectation import DRAWS
 from jaxbn.learning._incomplete._matching import completed_by_matching
-from jaxbn.learning._options import unobserved_variables
+from jaxbn.learning._options import Recipe, unobserved_variables
 from jaxbn.scores import Score
 
 _NOISE_OF_TRAINING = 0.005
@@ -43,6 +44,9 @@ class NetworkEm(EmModel):
         if self.rows.is_missing.all():
             raise InputError("the table has no case in which any cell is seen")
         self._chooser = chooser_for(self.rows, score, device)
+        # The next search and the final fit start from one of the last two candidates.
+        self._steps = deque[Step](maxlen=2)
+        self._scorers = deque[Scorer](maxlen=2)
 
     def completion(self, network: Network, table: Dataset) -> Completion:
         # One seed for every E-step makes a sampled one repeatable, so that EM can settle.
@@ -52,8 +56,11 @@ class NetworkEm(EmModel):
             return method.completed(network, table)
 
     def expect(self, parameters: Network) -> Step:
+        for step in (each for each in self._steps if each.parameters is parameters):
+            return step
         table, total, approximate = self.completion(parameters, self.rows)
-        return Step(parameters.dag, parameters, table, total, total, approximate)
+        self._steps.append(Step(parameters.dag, parameters, table, total, total, approximate))
+        return self._steps[-1]
 
     def maximise(self, step: Step) -> Any:
         return self.fitted(step.dag, step.expected, step)
@@ -95,11 +102,7 @@ class NetworkEm(EmModel):
         self, dag: Dag, table: Dataset, source: Step | None, chooser: Chooser | None
     ) -> Any:
         """A filled cell with no observed descendant only repeats the last fit, so it is skipped."""
-        is_idle = self.rows.is_missing.copy()
-        for name in reversed(dag.order):
-            for parent in dag.parents(name):
-                index = self.rows.domain.index
-                is_idle[:, index(parent)] &= is_idle[:, index(name)] | self.rows.was_set(name)
+        is_idle = ~relevant_cells(dag, Observed(self.rows))
         is_idle &= ~is_idle.all(axis=0)
         table = table.align(self.rows.domain)
         is_idle = (
@@ -121,8 +124,15 @@ class NetworkEm(EmModel):
         assert self.score is not None
         table = self.completed(step, np.random.default_rng(self.seed))
         as_if_seen = log_likelihood(self._of_rows(step), table, progress=False)
-        scorer = self.score.scorer(table, engine=Engine(device=self.device))
-        return scorer.log_score(step.dag) + step.log_likelihood - as_if_seen
+        self._scorers.append(self.score.scorer(table, engine=Engine(device=self.device)))
+        return self._scorers[-1].log_score(step.dag) + step.log_likelihood - as_if_seen
+
+    def scorer(self, recipe: Recipe, completed: Dataset) -> Scorer:
+        is_usual = recipe.score is self.score and recipe.engine == Engine(device=self.device)
+        if is_usual and recipe.constraints.max_parents is None:
+            for scorer in (each for each in self._scorers if each.observed_table is completed):
+                return scorer
+        return super().scorer(recipe, completed)
 
     def _of_rows(self, step: Step) -> Network:
         """The network that describes `rows`."""

@@ -38,7 +38,7 @@ from jaxbn.learning._incomplete._em import EmModel
 from jaxbn.learning._incomplete._observed import Assessment
 from jaxbn.learning._options import Recipe
 from jaxbn.search import Auto, HillClimb, Search, SearchResult, SearchSpace
-from jaxbn.search.internal import OutOfTimeError, StopReason
+from jaxbn.search.internal import Directions, OutOfTimeError, StopReason, with_curves
 
 _MOST_ROUNDS = 40
 _FAILED_CLOSE_CALLS = 2  # so many in a row end the trial of single changes
@@ -225,7 +225,7 @@ class _Proposer:
         self._candidates.check_time()
         step = None if model is None else model.fit
         table = self._em.completed(step, self._rng).select(self._candidates.variables)
-        drawn, scorer = Drawn(table, step), self._recipe.scorer(table)
+        drawn, scorer = Drawn(table, step), self._em.scorer(self._recipe, table)
         self._candidates.device = scorer.device
         return drawn, scorer
 
@@ -247,10 +247,14 @@ class _Proposer:
         found = self._search(scorer, self._quick_search, best.dag, self._recipe.top)
         if found.stop_reason == "interrupted":
             raise KeyboardInterrupt
-        for each in found.top:
-            self._candidates.add(
-                each.dag, drawn, found.known_pdag if each.dag == found.dag else None
-            )
+        directions = Directions(
+            SearchSpace.of(scorer, self._recipe.constraints), scorer.experiments
+        )
+        for dag, *_ in found.top:
+            pdag = found.known_pdag if dag == found.dag else None
+            if pdag is None and scorer.sees_curves:
+                pdag = with_curves(directions.pdag(dag), dag, scorer)
+            self._candidates.add(dag, drawn, pdag)
 
     def _new_seed(self) -> int:
         return int(self._rng.integers(2**31))

@@ -42,8 +42,8 @@ def as_prior(model: object, score: object, keywords: Mapping[str, Any]) -> dict[
     takes_one = score in (None, "auto") or (score in ("bde", "bge") and keywords.get("ess"))
     if not (isinstance(model, Network) and takes_one and keywords.get("prior") is None):
         return {}
-    if not (model.is_tabular or model.is_gaussian):
-        notify("a network of numbers and categories gives its arcs and states, but is no prior")
+    if keywords.get("ess") and not (model.is_tabular or model.is_gaussian):
+        notify("with ess, a network that is not all tables or all Gaussian gives only its arcs")
         return {}
     return {"prior": model}
 

@@ -30,7 +30,7 @@ from jaxbn.core.internal import Arc, Floats, table_shape, unknown
 from jaxbn.io.internal import as_network
 from jaxbn.scores._base import SCORES, ArcWeights, Centre, Counting, DecomposableScore, Kappa
 from jaxbn.scores._formulas._bde import BDe
-from jaxbn.scores._formulas._bge import BGe, gaussian_prior, in_transforms_of
+from jaxbn.scores._formulas._bge import BGe, in_transforms_of
 from jaxbn.scores._formulas._dirichlet import constant_term, supplied_term
 from jaxbn.scores._formulas._score import Score, register
 from jaxbn.scores._given_counts import FamilyCounts, families_of, family_counts
@@ -137,12 +137,16 @@ class Auto(Score):
         self._gaussian = None  # the prior network, if it is for the numeric families
         if self.prior is not None and self.prior.is_tabular:
             self._joints = PriorJoints(self.prior)
-        elif self.prior is not None:
-            self._gaussian = gaussian_prior(self.prior)
+        elif self.prior is not None and self.prior.is_gaussian:
+            self._gaussian = self.prior
 
     @property
     def prior_network(self) -> Network | None:
         return self.prior
+
+    @property
+    def _has_numbers(self) -> bool:
+        return self.prior is not None and not self.prior.is_tabular
 
     def exponents(self, domain: Domain, child: str, parents: Sequence[str]) -> Floats:
         """The exponents before any case is seen. In a fitted table they depend on its counts."""
@@ -237,10 +241,10 @@ class Auto(Score):
         return NumericScore(prior=self._gaussian, averaged=True, may_share=True, flexible=flexible)
 
     def for_discrete_columns(self) -> DecomposableScore:
-        return Auto(kappa=1) if self._gaussian else super().for_discrete_columns()
+        return Auto(kappa=1) if self._has_numbers else super().for_discrete_columns()
 
     def equivalent(self) -> Score:
-        if self.prior is None:
+        if self.prior is None or (self._has_numbers and not self._gaussian):
             return SCORES.find("qnml")(**self.keywords() | {"kappa": self.kappa})  # type: ignore[no-any-return]
         centre = None if self.structure_prior == self.prior.dag else self.structure_prior
         if self._gaussian:
@@ -268,9 +272,9 @@ class Auto(Score):
         return {name: value for name, value in settings.items() if value is not None}
 
     def aligned(self, data: Dataset) -> Dataset:
-        if self._gaussian:
-            return in_transforms_of(self._gaussian, data)
-        return data if self.prior is None else in_states_of(self.prior, data)
+        if self._has_numbers:
+            data = in_transforms_of(self.prior, data)
+        return data if self.prior is None or self._gaussian else in_states_of(self.prior, data)
 
     def prior_joints(self, domain: Domain, families: Sequence[FamilyCounts]) -> list[Floats] | None:
         """Internal: the prior network's probability of each family's cells."""

@@ -104,7 +104,7 @@ def gaussian_prior(network: Network) -> Network:
         return network
     raise InputError(
         f"a prior network for numeric columns must be Gaussian, unlike its {listed(others)}; "
-        "use structure_prior (--structure-prior) for its arcs alone"
+        "leave score and ess out, or use structure_prior (--structure-prior) for its arcs alone"
     )
 
 
@@ -119,6 +119,6 @@ def in_transforms_of(prior: Network | None, data: Dataset) -> Dataset:
 
 def _no_numbers() -> InputError:
     return InputError(
-        "the bge score, like a Gaussian prior network, needs a numeric column; name some with "
+        "the bge score, like a prior network with numbers, needs a numeric column; name some with "
         "numeric (--numeric)"
     )

@@ -1,6 +1,6 @@
 """What every search shares: the `Search` value, one run of it, and its result."""
 
-from jaxbn.search._driver._directions import Directions
+from jaxbn.search._driver._directions import Directions, with_curves
 from jaxbn.search._driver._links import directed_like
 from jaxbn.search._driver._result import (
     STOP_REASONS,

@@ -20,7 +20,7 @@ from jaxbn._deferred import kernels
 from jaxbn.continuous._features import MOST_CURVES, gram
 from jaxbn.continuous._gaussian import LOG_ROOT_TWO_PI
 from jaxbn.continuous._gaussian_model import MOST_PARENT_STATES
-from jaxbn.continuous._relations import Relations, may_be_curved
+from jaxbn.continuous._relations import MOST_WITH_CURVES, Relations, may_be_curved
 from jaxbn.continuous._scorer import COST_OF_TOO_MANY_STATES, LocalModelScorer
 from jaxbn.core.internal import Floats, Ints, mask_of
 
@@ -58,6 +58,7 @@ class GramScorer(LocalModelScorer):
         self._is_plain = not (columns.discrete or (flexible and may_be_curved(columns)))
         self._is_plain = self._is_plain or self._relations.is_plain
         self._is_pooled &= self._is_plain
+        self._splits = [] if self._is_plain else self._relations.splits()
         self.sees_curves = flexible and not self._is_plain
         self._sizes = np.array([columns.sizes.get(name, 1) for name in self.names], float)
 
@@ -85,7 +86,8 @@ class GramScorer(LocalModelScorer):
         is_target = is_target[:, : used.max()]
         used = np.minimum(np.maximum(used, relations.widths.max(axis=0)), [*map(len, blocks)])
         # A few wider blocks cost less one by one than widening them all would.
-        width = next((w for w in (1, 2, 4) if (relations.widths > w).sum() <= n), MOST_CURVES)
+        few = n if n <= MOST_WITH_CURVES else n**2 // 16
+        width = next((w for w in (1, 2, 4) if (relations.widths > w).sum() <= few), MOST_CURVES)
         # Narrow tables share a few shapes, because compiling takes longer than their search.
         width, steps = (MOST_CURVES, 1) if n <= _NARROW else (width, 4)
         padded = kernels.padded_size(n, least=8, steps_per_doubling=2 * steps)
@@ -124,7 +126,7 @@ class GramScorer(LocalModelScorer):
         seen = [~self._columns.data.was_set(name) for name in self.names]
         matrices = [*map(number, seen)]
         splits: list[dict[int, list[int]]] = [{} for _ in seen]
-        for child, parent in self._relations.splits():
+        for child, parent in self._splits:
             strata = self._relations.strata(parent)
             parts = [seen[child] & (strata == k) for k in np.unique(strata[seen[child]])]
             if len(parts) > 1 and len(numbers.keys() | {x.tobytes() for x in parts}) <= most:

@@ -3,6 +3,7 @@
 Each variable is regressed stepwise on the others. That shows whether it is better read on its own
 scale or as normal scores, how many columns of each other variable's block it can use, and which
 discrete variables change its slopes or its spread. The search then decides which arcs there are.
+Once a time limit has passed, the remaining variables keep their lines, as no search will follow.
 """
 
 import functools
@@ -16,7 +17,7 @@ from jaxbn.continuous._columns import Columns
 from jaxbn.continuous._gaussian_model import EXPLAINED_SHARE
 from jaxbn.continuous._scale import Column, is_ordered
 from jaxbn.continuous._score_tests import chi_squares
-from jaxbn.core.internal import Bools, Floats, Ints
+from jaxbn.core.internal import Bools, Floats, Ints, is_time_up
 
 MOST_WITH_CURVES = 300
 """A table with more variables has lines only, because the Gram matrix grows with their square."""
@@ -136,7 +137,8 @@ class Relations:
             statistics = parts.reshape(2, len(tried), -1, 4).sum(axis=3).max(axis=0)
             worst = (statistics * (tried[:, None] != np.flatnonzero(is_left))).max(axis=1)
             best = np.argsort(worst, kind="stable")[: 1 + len(tried) // 24]
-            if not len(best := best[worst[best] < 2 * _thresholds(5, 0.1 / n**2)[-1]]):
+            best = best[worst[best] < 2 * _thresholds(5, 0.1 / n**2)[-1]]
+            if is_time_up() or not len(best):
                 break
             is_straight[tried[best]] = is_left & self.is_numeric
             is_left[tried[best]] = False
@@ -217,14 +219,14 @@ class Relations:
             if 0 < len(self.blocks[i]) < _MOST_SPLIT_STATES
         ]
         numbers = [i for i in np.flatnonzero(self.is_numeric) if len(self.blocks[i])]
-        if not (by and numbers):
+        if not (by and numbers) or self._columns.data.n_cases < 2 * _FEWEST_IN_A_STATE:
             return []
         features, sizes = np.vstack(self.blocks), np.array([len(self.blocks[i]) for i in by])
         contrasts, found = np.vstack([self.blocks[i] for i in by]).T, []
         lines = np.array([self.blocks[i][0] for i in numbers])
         for i in numbers:
             weights, fit = self._columns.weights(self.names[i]), self._fits[i]
-            if not weights.any():
+            if not weights.any() or is_time_up():
                 continue
             shares = weights / weights.sum()
             own = self.blocks[i][0] - self.blocks[i][0] @ shares
@@ -297,7 +299,7 @@ def _stepwise(
     scale, cost = np.maximum(covariance.diagonal(), 1.0), math.log(max(cases, 2)) / 2
     is_open, seen = places >= 0, []
     best = np.zeros(places.shape)
-    for _ in range(_STEPS):
+    for _ in range(1 if is_time_up() else _STEPS):
         explained = (residual**2 / scale)[places] * is_open / left
         before = np.maximum(1 - explained.cumsum(axis=1) + explained, 1e-9)
         gains = -cases / 2 * np.log(np.maximum(1 - explained / before, 1e-9))

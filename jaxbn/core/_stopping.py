@@ -31,10 +31,15 @@ def deadline_after(seconds: float | None, option: str = "total_time_limit") -> f
     return math.inf if seconds is None else time.perf_counter() + check_positive(option, seconds)
 
 
-def check_deadline() -> None:
-    """Stop the work if it is part of a `stoppable` block whose time is up."""
+def is_time_up() -> bool:
+    """Whether the work is part of a `stoppable` block whose time is up."""
     deadline = _DEADLINE.get()
-    if deadline < math.inf and time.perf_counter() > deadline:
+    return deadline < math.inf and time.perf_counter() > deadline
+
+
+def check_deadline() -> None:
+    """Stop the work if its time is up."""
+    if is_time_up():
         raise KeyboardInterrupt
 
 

@@ -102,6 +102,7 @@ from jaxbn.core._stopping import (
     Job,
     check_deadline,
     deadline_after,
+    is_time_up,
     stoppable,
     stopped_by,
 )

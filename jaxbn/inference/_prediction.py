@@ -150,7 +150,8 @@ def log_likelihood(  # type: ignore[misc]
 
     A cell that was set by intervention adds no term of its own. Complete rows are read from the
     tables, so they are exact however dense the network is. With `per_row`, the result is each row's
-    ln p, unweighted, or NaN if it is too unlikely for sampling. The other arguments are those of `predict`.
+    ln p, unweighted, or NaN if it is too unlikely for sampling. The other arguments are those
+    of `predict`.
 
     Example:
         >>> round(log_likelihood("asia", {"smoke": ["yes", "no"]}), 4)

@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from jaxbn.continuous.internal import Neural
-from jaxbn.core import Constraints, Dag, Dataset, Network
+from jaxbn.core import Constraints, Dag, Dataset, Network, Scorer
 from jaxbn.core.internal import (
     Floats,
     PathLike,
@@ -33,6 +33,7 @@ from jaxbn.core.internal import (
     notify,
     on_device,
     options_of,
+    stoppable,
     warn,
 )
 from jaxbn.io.internal import TableLike
@@ -182,7 +183,7 @@ def _search(recipe: Recipe, table: Dataset, started: float) -> LearnResult:
     """Find the structures for one value of N'."""
     score, limit = recipe.score, recipe.constraints.max_parents
     if table.is_complete:
-        scorer, kind = recipe.scorer(table), kind_on(score, table)
+        scorer, kind = _scorer_in_time(recipe, table, started), kind_on(score, table)
     elif recipe.missing.incomplete == "bound-collapse":
         kind = f"bound-collapse-{score.kind}"
         scorer = BoundCollapseScorer(
@@ -198,6 +199,16 @@ def _search(recipe: Recipe, table: Dataset, started: float) -> LearnResult:
     return LearnResult.of(
         found, seconds=seconds, data=table, score_kind=kind, device=scorer.device, recipe=recipe
     )
+
+
+def _scorer_in_time(recipe: Recipe, table: Dataset, started: float) -> Scorer:
+    """The scorer of a table with numbers studies it first, and can cut that short."""
+    if table.domain.numeric and recipe.time_limit is not None:
+        with stoppable(started + recipe.time_limit) as job:
+            return recipe.scorer(table)
+        if job.stop_reason == "interrupted":
+            raise KeyboardInterrupt
+    return recipe.scorer(table)
 
 
 def _by_structural_em(recipe: Recipe, table: Dataset, started: float) -> LearnResult:

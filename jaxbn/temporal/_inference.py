@@ -123,9 +123,7 @@ def forecast(
     by_step, widened = calibrated(model, sequences, by_step, how)
     figures = {name: each.reshape(len(rows), -1) for name, each in by_step.items()}
     if widened:
-        notify(
-            f"the intervals of {listed(widened)} were widened, as they failed in the table's past"
-        )
+        notify(f"the intervals of {listed(widened)} were widened, as the table's past calls for")
     whole = sequences.spans(everyone, 0, lengths + steps)
     ahead = "ahead", np.tile(np.arange(1, steps + 1), len(lengths))
     return _table(whole, _last(whole, steps), figures, found, rows, ahead)

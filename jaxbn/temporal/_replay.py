@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxbn.continuous import Flexible
-from jaxbn.core.internal import DynamicNetwork, Floats, Ints, without_notices
+from jaxbn.core.internal import Bools, DynamicNetwork, Floats, Ints, without_notices
 from jaxbn.temporal._methods import Method, ahead_of, infer
 from jaxbn.temporal._sequences import Sequences
 from jaxbn.temporal._summaries import HIGH, LOW, MEDIAN, QUANTILES, SD
@@ -82,7 +82,7 @@ def calibrated(
 def _factors(
     network: DynamicNetwork, past: Sequences, steps: int, names: list[str], how: Method
 ) -> dict[str, Floats]:
-    """For each variable whose intervals failed too often, [steps] what would have mended them."""
+    """For each variable whose intervals are too narrow, [steps] what mends them."""
     left = past.lengths[past.owners] - past.steps - 1
     may_start = (past.steps >= network.lags - 1) & (past.weights > 0)
     while steps and (may_start & (left >= steps)).sum() < _FEWEST_CASES:
@@ -104,9 +104,22 @@ def _factors(
         scores = abs(misses) / np.maximum(abs(room), figures[..., SD] + 1e-100)
         scores = np.where(is_judged, scores, np.nan)
         needed = [_needed(scores[these], past.owners[rows[these]]) for these in groups]
-        if (factor := np.max(needed, axis=0)).max() > 1:
+        factor = np.max(needed, axis=0)
+        if _shared_by_times(np.where(is_judged, np.sign(misses), np.nan)[:, 0], groups[1:]):
+            # The times then count as the cases. A drift that was fitted to T of them hides the
+            # share h / T of a past miss's variance, h steps ahead, and adds as much to a new one.
+            share = np.minimum(np.arange(1, steps + 1) / (len(np.unique(past.times)) - 1), 0.5)
+            factor = factor * np.sqrt((1 + share) / (1 - share))
+        if factor.max() > 1:
             factors[name] = np.maximum.accumulate(factor)
     return factors
+
+
+def _shared_by_times(signs: Floats, groups: list[Bools]) -> bool:
+    """Whether subjects miss on the same side at the same time, far beyond chance."""
+    each = (signs[these & ~np.isnan(signs)] for these in groups)
+    squares = [(x - np.nanmean(signs)).sum() ** 2 / len(x) for x in each if len(x)]
+    return bool(sum(squares) > len(squares) + _SURPRISE * np.sqrt(2 * len(squares)))
 
 
 def _needed(scores: Floats, owners: Ints) -> Floats:

@@ -27,11 +27,15 @@ def test_a_nearly_exact_relation_keeps_its_small_deviation(rng):
     assert bn.query(network, "y", given={"x": 5}).sd == pytest.approx(0.01, rel=0.15)
 
 
-def test_a_few_labels_are_enough(rng):
-    group = rng.integers(2, size=600)
-    labels = np.where(rng.random(600) < 0.08, np.array(["a", "b"])[group], None)
-    network = bn.learn({"g": labels, "y": rng.normal(6 * group)}).network
-    assert bn.query(network, "g", given={"y": 6})["b"] > 0.95
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("states", "labelled"), [(0, 57), (0, 20), (4, 57), (10, 57)])
+def test_a_few_labels_are_enough(states, labelled, seed):
+    rng = np.random.default_rng(seed)
+    group = rng.integers(2, size=2000)
+    labels = np.where(np.arange(2000) < labelled, np.array(["a", "b"])[group], None)
+    y = group + 2 * rng.integers(states // 2, size=2000) if states else rng.normal(6 * group)
+    network = bn.learn({"g": labels, "y": y, "z": rng.integers(2, size=2000)}).network
+    assert bn.query(network, "g", given={"y": 1 if states else 6})["b"] > 0.8
 
 
 def test_standard_errors_are_those_of_the_rows_that_were_seen(rng):

@@ -174,3 +174,15 @@ def test_the_past_has_the_arcs_of_the_present():
     for structure in (model.dag, model.transition):
         found = bn.causal.adjustment_sets(structure, "water[t-1]", "growth")
         assert found.minimal == (("heat[t-1]",),)
+
+
+def test_intervals_allow_for_a_drift_that_few_shared_shocks_gave():
+    held = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        y = (rng.normal(size=14) + rng.normal(size=(40, 14))).cumsum(axis=1)
+        table = long_table(y=(y + rng.normal(0, 20, (40, 1)))[:, :10].round(3))
+        found = temporal.forecast(bn.learn(table, **QUICK).network, table, 4)
+        last = table["y"].reshape(40, 10)[:, -1] + y[:, -1] - y[:, 9]
+        held.append((found["y_q05"][3::4] <= last) & (last <= found["y_q95"][3::4]))
+    assert 0.86 < np.mean(held) < 0.98

@@ -45,7 +45,7 @@ class NetworkEm(EmModel):
             raise InputError("the table has no case in which any cell is seen")
         self._chooser = chooser_for(self.rows, score, device)
         # The next search and the final fit start from one of the last two candidates.
-        self._steps = deque[Step](maxlen=2)
+        self._expected = deque[Step](maxlen=2)
         self._scorers = deque[Scorer](maxlen=2)
 
     def completion(self, network: Network, table: Dataset) -> Completion:
@@ -56,11 +56,11 @@ class NetworkEm(EmModel):
             return method.completed(network, table)
 
     def expect(self, parameters: Network) -> Step:
-        for step in (each for each in self._steps if each.parameters is parameters):
+        for step in (each for each in self._expected if each.parameters is parameters):
             return step
         table, total, approximate = self.completion(parameters, self.rows)
-        self._steps.append(Step(parameters.dag, parameters, table, total, total, approximate))
-        return self._steps[-1]
+        self._expected.append(Step(parameters.dag, parameters, table, total, total, approximate))
+        return self._expected[-1]
 
     def maximise(self, step: Step) -> Any:
         return self.fitted(step.dag, step.expected, step)

@@ -35,6 +35,7 @@ from jaxbn.core.internal import (
 )
 from jaxbn.learning._incomplete._candidates import ROUGH_TOLERANCE, Candidates, Drawn
 from jaxbn.learning._incomplete._em import EmModel
+from jaxbn.learning._incomplete._matching import has_scarce_column
 from jaxbn.learning._incomplete._observed import Assessment
 from jaxbn.learning._options import Recipe
 from jaxbn.search import Auto, HillClimb, Search, SearchResult, SearchSpace
@@ -123,7 +124,8 @@ class _Proposer:
     def _first_model(self, start: Any) -> Assessment | None:
         """The model for the first draws. It is not a candidate, so it may break the constraints.
 
-        None stands for a model without arcs that was not worth a fit.
+        None stands for a model without arcs that was not worth a fit, or whose draws would hide
+        all that a scarce column depends on.
         """
         recipe, domain = self._recipe, self._em.rows.domain
         prior = recipe.score.prior_network
@@ -131,7 +133,8 @@ class _Proposer:
         arcs = [] if known is None else structure_of(known, "start").arcs
         dag = Dag(domain, [arc for arc in arcs if all(name in domain for name in arc)])
         dag = self._em.first_structure(dag, recipe.missing.hidden)
-        if not dag.arcs and (recipe.time_limit is not None or not self._effort.iterations):
+        is_rough = recipe.time_limit is not None or not self._effort.iterations
+        if not dag.arcs and (is_rough or has_scarce_column(self._em.rows)):
             return None
         fits = isinstance(start, Network) and start.dag == dag and not domain.unlike(start.domain)
         given = start if fits else None

@@ -24,6 +24,7 @@ from jaxbn.learning._incomplete._em import (
 )
 from jaxbn.learning._incomplete._expectation import Expectation, Expected
 from jaxbn.learning._incomplete._families import Families, informative_rows, weighted_logs
+from jaxbn.learning._incomplete._matching import completed_by_matching, has_scarce_column
 from jaxbn.learning._options import unobserved_variables
 from jaxbn.scores.internal import FamilyCounts, families_of, family_counts
 from jaxbn.search import Tabu
@@ -173,7 +174,8 @@ class TableEm(EmModel):
         repeated = rows.with_weights(rows.weights / copies).take(
             np.arange(len(rows)).repeat(copies)
         )
-        return completed_by_column(repeated, rng)
+        complete = completed_by_matching if has_scarce_column(rows) else completed_by_column
+        return complete(repeated, rng)
 
     def log_score(self, step: Step, **limits: Any) -> float:
         score, (expect, tables, exponents) = self.score, step.parameters

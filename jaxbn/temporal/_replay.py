@@ -104,22 +104,32 @@ def _factors(
         scores = abs(misses) / np.maximum(abs(room), figures[..., SD] + 1e-100)
         scores = np.where(is_judged, scores, np.nan)
         needed = [_needed(scores[these], past.owners[rows[these]]) for these in groups]
-        factor = np.max(needed, axis=0)
-        if _shared_by_times(np.where(is_judged, np.sign(misses), np.nan)[:, 0], groups[1:]):
-            # The times then count as the cases. A drift that was fitted to T of them hides the
-            # share h / T of a past miss's variance, h steps ahead, and adds as much to a new one.
-            share = np.minimum(np.arange(1, steps + 1) / (len(np.unique(past.times)) - 1), 0.5)
-            factor = factor * np.sqrt((1 + share) / (1 - share))
+        known, whole = _shared_shocks((np.sign(misses) * scores)[:, 0], groups[1:], steps)
+        factor = np.max([*needed, np.sqrt(known)], axis=0) * np.sqrt(whole / known)
         if factor.max() > 1:
             factors[name] = np.maximum.accumulate(factor)
     return factors
 
 
-def _shared_by_times(signs: Floats, groups: list[Bools]) -> bool:
-    """Whether subjects miss on the same side at the same time, far beyond chance."""
-    each = (signs[these & ~np.isnan(signs)] for these in groups)
-    squares = [(x - np.nanmean(signs)).sum() ** 2 / len(x) for x in each if len(x)]
-    return bool(sum(squares) > len(squares) + _SURPRISE * np.sqrt(2 * len(squares)))
+def _shared_shocks(misses: Floats, times: list[Bools], steps: int) -> Floats:
+    """[2, steps] how far shocks that subjects share raise a forecast's variance.
+
+    The first is for their persistence, which the misses one step ahead show. The second adds the
+    doubt about the drift, of which only the times count as cases, and which no past miss shows.
+    """
+    each = [x.clip(-1, 1) for these in times if len(x := misses[these & ~np.isnan(misses)])]
+    if (n := len(each)) < 2:
+        return np.ones((2, steps))
+    cases, whole = np.array([*map(len, each)]), np.concatenate(each)
+    means = np.array([*map(np.mean, each)]) - whole.mean()
+    if cases @ means**2 <= (n + _SURPRISE * np.sqrt(2 * n)) * whole.var():
+        return np.ones((2, steps))
+    share = cases @ means**2 / (cases.sum() * whole.var())
+    r = means[1:] @ means[:-1] / (means @ means)
+    r = np.clip(r + (1 + 3 * r) / n, 0, 0.8)  # a short series understates its autocorrelation
+    ahead = np.arange(1, steps + 1)
+    summed = (2 * (r ** (ahead - 1)).cumsum() - 1).cumsum() / ahead
+    return np.asarray(1 + share * np.cumsum([summed - 1, ahead / n * (1 + r) / (1 - r)], axis=0))
 
 
 def _needed(scores: Floats, owners: Ints) -> Floats:

@@ -125,3 +125,18 @@ def test_the_command_gives_the_error(cli):
     gap = found["posterior"]["lung"]["yes"] - exact["posterior"]["lung"]["yes"]
     assert exact["standard_error"] == {"lung": 0}
     assert abs(gap) < 4 * found["standard_error"]["lung"] < 0.04
+
+
+def test_one_surprise_takes_more_draws_only_nearby():
+    families, given = {}, {}
+    for part in range(12):
+        chance = 0.004 if part == 0 else 0.5
+        families[f"a{part}"] = (), [1 - chance, 0.75 * chance, 0.25 * chance]
+        families[f"b{part}"] = [f"a{part}"], [[1, 0], [0, 1], [0, 1]]
+        given[f"b{part}"] = 1
+    domain = {name: range(3 if name[0] == "a" else 2) for name in families}
+    network, names = bn.Network.from_families(bn.Domain(domain), families), [*families][::2]
+    for found in marginals(network, names, given=given, method="weighting").values():
+        assert found[1] == pytest.approx(0.75, abs=4 * found.standard_error)
+        assert found.standard_error < 0.015
+        assert found.log_evidence == pytest.approx(np.log(0.004 * 0.5**11), abs=0.2)

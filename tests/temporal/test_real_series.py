@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from scipy.stats import norm
 
 import jaxbn as bn
@@ -178,11 +179,11 @@ def test_the_past_has_the_arcs_of_the_present():
 
 def test_intervals_allow_for_a_drift_that_few_shared_shocks_gave():
     held = []
-    for seed in range(30):
+    for seed in range(40):
         rng = np.random.default_rng(seed)
-        y = (rng.normal(size=14) + rng.normal(size=(40, 14))).cumsum(axis=1)
-        table = long_table(y=(y + rng.normal(0, 20, (40, 1)))[:, :10].round(3))
+        shared = lfilter([0.5], [1, -0.6], rng.normal(size=16))
+        y = (shared + rng.normal(size=(100, 16))).cumsum(axis=1) + rng.normal(0, 20, (100, 1))
+        table = long_table(y=y[:, :12])
         found = temporal.forecast(bn.learn(table, **QUICK).network, table, 4)
-        last = table["y"].reshape(40, 10)[:, -1] + y[:, -1] - y[:, 9]
-        held.append((found["y_q05"][3::4] <= last) & (last <= found["y_q95"][3::4]))
-    assert 0.86 < np.mean(held) < 0.98
+        held.append((found["y_q05"][3::4] <= y[:, -1]) & (y[:, -1] <= found["y_q95"][3::4]))
+    assert 0.875 < np.mean(held) < 0.95

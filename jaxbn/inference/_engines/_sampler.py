@@ -5,15 +5,17 @@ holds however the draws within a batch depend on each other. An attempt that is 
 replaced by a larger one.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxbn.core import Network, TooLargeError
+from jaxbn.core import Dataset, Network, TooLargeError
 from jaxbn.core.internal import Floats, Ints, check_deadline
-from jaxbn.inference._engines._blocks import Block, BlockEngine, relevant_cells
+from jaxbn.inference._engines._blocks import Block, BlockEngine, relevant_cells, set_cells
 from jaxbn.inference._engines._engine import Found, Marginals, Names, Settings, mixed
 from jaxbn.inference._evidence import Evidence, Observed
 from jaxbn.inference._mixture import reweighted
@@ -55,19 +57,29 @@ class Sampler(BlockEngine):
     def joints(
         self, network: Network, evidence: Evidence, sets: Sequence[Names], how: Settings
     ) -> Iterator[Found]:
-        asked, aim, observed = (
-            [v for names in sets for v in names],
-            _OF_A_QUESTION,
-            evidence.observed,
-        )
-        n_unknown = max(
-            1, (relevant_cells(network.dag, observed, asked) & observed.data.is_missing).sum()
-        )
-        n_kept = max(1, sum(name in network.domain.numeric for name in asked))
-        most = min(_MOST_DRAWS, _MOST_CELLS_DRAWN // n_unknown, _MOST_CELLS_KEPT // n_kept)
-        draws, explores = how.draws, False
+        asked = [name for names in sets for name in names]
+        relevant = relevant_cells(network.dag, evidence.observed, asked)
+        n_unknown = max(1, (relevant & evidence.observed.data.is_missing).sum())
+        draws = how.draws
         if how.is_open:
             draws = min(draws, max(_FEWEST_DRAWS, _FIRST_CELLS // n_unknown))
+        most = min(_MOST_DRAWS, _MOST_CELLS_DRAWN // n_unknown)
+        return self._precisely(network, evidence, evidence.observed, sets, how, draws, most)
+
+    def _precisely(
+        self,
+        network: Network,
+        evidence: Evidence,
+        observed: Observed,
+        sets: Sequence[Names],
+        how: Settings,
+        draws: int,
+        most: int,
+    ) -> Iterator[Found]:
+        """The answers from so many draws, or from up to `most` if those are too few."""
+        asked, aim, explores = [v for names in sets for v in names], _OF_A_QUESTION, False
+        limit = min(most, _MOST_CELLS_KEPT // max(1, len({*asked} & {*network.domain.numeric})))
+        rough: list[int] = []
         while True:
             batches, parts = _Batches(network, asked, 1, draws, aim), []
             for rows, block in self.blocks(
@@ -79,19 +91,32 @@ class Sampler(BlockEngine):
                 return
             how.approximate, estimate = True, batches.estimate()
             # The errors are estimates too, so the largest of many overstates by about this factor.
-            error = estimate.errors.max() / (1 + math.sqrt(math.log(len(asked)) / aim.batches))
-            if not how.is_open or error <= aim.error:
+            errors = estimate.errors[0] / (1 + math.sqrt(math.log(len(asked)) / aim.batches))
+            if not how.is_open or (error := errors.max()) <= aim.error:
                 break
-            if 2 * draws > most:
+            if 2 * draws > limit:
                 if error > aim.worst_error and estimate.found.logs[0] > -np.inf:
                     raise _refusal("the evidence is", draws, estimate)
                 break
             explores |= error > _VERY_ROUGH
-            draws = min(most, int(draws * np.clip(1.5 * (error / aim.error) ** 2, 2, 16)))
+            draws = min(limit, int(draws * np.clip(1.5 * (error / aim.error) ** 2, 2, 16)))
+            # A surprise is often felt only nearby, and then the other answers can stay.
+            if not explores and 4 * (errors > aim.error).sum() < len(sets):
+                rough = np.flatnonzero(errors > aim.error).tolist()
+                break
         shares, total = reweighted(np.array([each.log_evidence for each in parts]))
         joints = [mixed(shares, [each.joints[i] for each in parts]) for i in range(len(sets))]
-        worth = np.split(estimate.effective_draws[0], np.cumsum([*map(len, sets)])[:-1])
-        yield Found(joints, float(total) - math.log(batches.n), [each.min() for each in worth])
+        ends = np.cumsum([*map(len, sets)])[:-1]
+        worth = [each.min() for each in np.split(estimate.effective_draws[0], ends)]
+        if rough:
+            near = _bearing_on([asked[i] for i in rough], network, observed)
+            again = self._precisely(
+                network, evidence, near, [sets[i] for i in rough], how, draws, most
+            )
+            for found in again:
+                for i, joint, each in zip(rough, found.joints, found.effective_draws, strict=True):
+                    joints[i], worth[i] = joint, each
+        yield Found(joints, float(total) - math.log(batches.n), worth)
 
     def marginals(
         self, network: Network, observed: Observed, asked: range, how: Settings
@@ -141,6 +166,22 @@ class Sampler(BlockEngine):
                         draws,
                     )
                 rows, draws = rows[~is_done & batches.is_answered], 4 * draws
+
+
+def _bearing_on(names: Sequence[str], network: Network, observed: Observed) -> Observed:
+    """One row, in which each known cell that says nothing about these unknowns counts as set."""
+    dag, data, is_set = network.dag, observed.data, set_cells(observed.data)[0]
+    is_known = dict(zip(data.domain, ~data.is_missing[0], strict=True))
+    is_counted = relevant_cells(dag, observed, names)[0] & ~is_set
+    families = {v: (v, *dag.parents(v)) for v in itertools.compress(data.domain, is_counted)}
+    stack, reached = [*names], set[str]()
+    while stack:
+        name = stack.pop()
+        for child in (v for v in (name, *dag.children(name)) if v in families and v not in reached):
+            reached.add(child)
+            stack += [each for each in families[child] if not is_known[each]]
+    is_set = is_set | [is_known[name] and name not in reached for name in data.domain]
+    return replace(observed, data=Dataset(data.domain, data.cells, intervened=is_set[None]))
 
 
 def _refusal(subject: str, draws: int, estimate: _Estimate) -> TooLargeError:

@@ -22,7 +22,7 @@ from jaxbn.continuous._flexible_problem import (
 from jaxbn.continuous._local_model import Names
 from jaxbn.continuous._scale import Column, Scale, scale_of_states
 from jaxbn.core import Dataset
-from jaxbn.core.internal import Floats
+from jaxbn.core.internal import Floats, one_blas_thread
 
 _PARENT_KNOTS = 24
 
@@ -79,13 +79,14 @@ class FlexibleModel:
             heap,
         )
 
+    @one_blas_thread()
     def fit(
         self, table: Dataset, families: Sequence[tuple[str, Names]], device: str | None = None
     ) -> list[Fitted]:
         """These families, in which every child takes two values or more."""
         table = _with_counts_as_rows(table)
         keys = _row_keys(table)
-        problems = [Problem(self, table, keys, *each) for each in families]
+        problems = kernels.map_on_cores(lambda each: Problem(self, table, keys, *each), families)
         alike, found = defaultdict(list), dict[Problem, Any]()
         for each in problems:
             alike[0 if each.scale else kernels.padded_size(each.n_outputs, least=8)].append(each)
@@ -101,7 +102,7 @@ class FlexibleModel:
                     strict=True,
                 )
             )
-        return [each.fitted(*found[each]) for each in problems]
+        return kernels.map_on_cores(lambda each: each.fitted(*found[each]), problems)
 
 
 def _with_counts_as_rows(table: Dataset) -> Dataset:

@@ -12,6 +12,7 @@ from jaxbn.core._arrays import (
 )
 from jaxbn.core._atomic import PathLike, check_writable, real_path, replacing, same_file, write_text
 from jaxbn.core._bitsets import bits, flags, mask_of, reachable
+from jaxbn.core._blas import one_blas_thread
 from jaxbn.core._bulk import BulkReader, Reading, Subsets
 from jaxbn.core._categorical import (
     LEAST_DRAWN_PROBABILITY,

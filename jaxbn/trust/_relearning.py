@@ -41,7 +41,8 @@ def learn_weighted(
     """
     if not can_share(recipe, table):
         tables = (table.with_weights(each).take(each > 0) for each in weights)
-        return [learn_quietly(recipe, each, finished) for each in tables], None
+        brief = dataclasses.replace(recipe, only_structure=True)
+        return [learn_quietly(brief, each, finished) for each in tables], None
     caches = replicate_caches(
         table, recipe.score, weights, recipe.constraints.max_parents, recipe.engine
     )

@@ -29,6 +29,7 @@ from jaxbn.core.internal import (
     Job,
     arc_masks,
     notify,
+    one_blas_thread,
     progress_bar,
     stoppable,
     structure_of,
@@ -46,6 +47,7 @@ _FAILED_CLOSE_CALLS = 2  # so many in a row end the trial of single changes
 _SHARE_OF_TIME = 1 / 8  # of the time limit, for one search that would take all that it is given
 
 
+@one_blas_thread()
 def structural_em(
     recipe: Recipe, model: EmModel, variables: tuple[str, ...], started: float
 ) -> tuple[SearchResult, Candidates]:
@@ -89,7 +91,8 @@ class _Proposer:
             self._test_close_calls()
         if recipe.top > 1:
             self._propose_runners_up()
-        self._candidates.refit_best()
+        if not recipe.only_structure or recipe.top > 1 or "ess" in recipe.given:
+            self._candidates.refit_best()
         return "converged" if all(settled) else "finished"
 
     def settle_for_less(self, job: Job) -> None:
@@ -144,7 +147,9 @@ class _Proposer:
         """Give the best model to the full search for as long as that finds a better one."""
         for left in reversed(range(self._effort.full_searches)):
             before = self._candidates.best
-            model = self._round(before, self._recipe.search, before.dag)
+            # Without iterations of EM, fitting the same structure again would tell nothing.
+            keeps = not self._effort.iterations
+            model = self._round(before, self._recipe.search, before.dag, keeps=keeps)
             is_new = not equivalent(model.dag, before.dag)
             if not left:
                 break
@@ -198,13 +203,20 @@ class _Proposer:
             if failures == _FAILED_CLOSE_CALLS:
                 return
 
-    def _round(self, model: Assessment | None, search: Search, start: Any) -> Assessment:
-        """Complete the table from the model, search it, and fit the structure that is found."""
+    def _round(
+        self, model: Assessment | None, search: Search, start: Any, *, keeps: bool = False
+    ) -> Assessment:
+        """Complete the table from the model, search it, and fit the structure that is found.
+
+        With `keeps`, the model is returned if that is its own structure.
+        """
         drawn, scorer = self._completed(model)
         found = self._search(scorer, search, start, top=1)
         self._latest = found, drawn
         if found.stop_reason == "interrupted":
             raise KeyboardInterrupt
+        if keeps and model is not None and found.dag == model.dag:
+            return model
         try:
             return self._candidates.add(found.dag, drawn, found.known_pdag)
         except TooLargeError as error:

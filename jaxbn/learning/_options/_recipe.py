@@ -72,6 +72,8 @@ class Recipe(RunOptions):
     """If the prior is a dynamic network, its initial one. The score has its transition network."""
     given: frozenset[str] = frozenset()
     """The keywords that the user gave, whether or not they differ from the defaults."""
+    only_structure: bool = False
+    """Whether the best structure is all that is wanted, as it is of a bootstrap's replicate."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -23,6 +23,7 @@ from jaxbn.core.internal import (
     listed,
     notify,
     on_device,
+    one_blas_thread,
     progress_bar,
     stoppable,
     stopped_by,
@@ -147,6 +148,7 @@ def estimate(
     return found._replace(approximate=found.approximate or is_estimated)
 
 
+@one_blas_thread()
 def _by_steps(
     dag: Dag,
     table: Dataset,

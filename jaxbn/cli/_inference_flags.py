@@ -72,15 +72,22 @@ def method_options(args: argparse.Namespace) -> dict[str, Any]:
     return {keyword: value for keyword, value in given.items() if value is not None}
 
 
+def ranged(domain: Domain, text: str) -> tuple[str, str] | None:
+    """A numeric variable and what follows it, in text such as `age>=60` or `age=40..50`."""
+    cuts = (i for i, mark in enumerate(text) if mark in "<>=" and text[:i] in domain.numeric)
+    cut = max(cuts, default=None)
+    return None if cut is None else (text[:cut], text[cut:].removeprefix("="))
+
+
 def assignments(domain: Domain, texts: Iterable[str] | None, flag: str) -> dict[str, str]:
     """`NAME=VALUE` arguments as a dictionary. Either side may itself hold an equals sign."""
     found: dict[str, str] = {}
     for text in texts or ():
-        cuts = [i for i, character in enumerate(text) if character == "="]
-        if not cuts:
+        if "=" not in text and not ranged(domain, text):
             raise InputError(f"{flag} needs a variable, an equals sign and a value, not {text!r}")
+        cuts = [i for i, character in enumerate(text) if character == "="] or [0]
         cut = next((i for i in cuts if text[:i] in domain), cuts[0])
-        name, value = text[:cut], text[cut + 1 :]
+        name, value = ranged(domain, text) or (text[:cut], text[cut + 1 :])
         if found.setdefault(name, value) != value:
             raise InputError(f"{flag} gives {name!r} both {found[name]!r} and {value!r}")
     return found

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxbn.continuous._ranges import bounds_of, included
 from jaxbn.core import InputError
 from jaxbn.core.internal import Floats, Ints, Transform, optional_import
 
@@ -142,6 +143,17 @@ class NumericPosterior:
         """The probability that the variable is at most `value`."""
         score = self._transform.forward(np.array(value, np.float64))
         return float(_below(self._weights, self._means, self._sds, score))
+
+    def probability(self, within: str | tuple[float | None, float | None]) -> float:
+        """The probability of a range, such as `(10, 20)`, `(60, None)`, `">=60"` or `">0"`."""
+        if (bounds := bounds_of(self.variable, within)) is None:
+            raise InputError(
+                f"probability takes a range such as '>=60' or (10, 20), not {within!r}"
+            )
+        low, high = self._transform.forward(np.array(included(within, *bounds)[0]))
+        ends = np.array([[np.nextafter(low, -np.inf)], [high]])
+        below, at_most = _below(self._weights, self._means, self._sds, ends)
+        return float(np.clip(at_most - below, 0, 1))
 
     def quantile(self, probability: float) -> float:
         """The value that the variable stays below with this probability, between 0 and 1."""

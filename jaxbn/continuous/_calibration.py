@@ -8,8 +8,9 @@ last knots that share falls at least exponentially, at the rate that the farthes
 import numpy as np
 
 from jaxbn.continuous._flexible import Logistics, intervals
+from jaxbn.continuous._logistic import log_softmax
 from jaxbn.continuous._scale import PIECE_PRIOR, Scale
-from jaxbn.core.internal import Floats, along_line
+from jaxbn.core.internal import Floats, Ints, along_line
 
 _MOST_PROBES = 12
 _TAIL = np.array([1.0, 2, 4, 7])
@@ -18,6 +19,7 @@ _BEYOND = 0.25 * 3.0 ** np.arange(7)
 """How far past its own scores a family's tails are looked at."""
 _MOST_LOSS = 3.0
 """In nats. More is lost where narrow components sit on heaps, and the scores then stay."""
+_FITTING_ROUNDS = 5
 _CLOSE = 0.25
 """A family whose rows spread less than this share of their centres has its parents' tails."""
 
@@ -62,6 +64,16 @@ def calibrated(
     )
     knots, scores = np.hstack([low[:, ::-1], scale[:2], high])
     return scale._replace(knots=knots, scores=scores)
+
+
+def level_moves(outputs: Floats, states: Ints, cases: Floats) -> Floats:
+    """[states] what makes a category's [rows, states] log odds give each state its share."""
+    wanted = np.bincount(states, cases, outputs.shape[1]) + PIECE_PRIOR
+    shares, factors = np.exp(log_softmax(outputs)), np.ones(len(wanted))
+    for _ in range(_FITTING_ROUNDS):
+        expected = factors * ((cases / (shares @ factors)) @ shares) + PIECE_PRIOR
+        factors *= wanted / expected
+    return np.log(factors)
 
 
 def _tail(scale: Scale, ends: list[int], excess: Floats, wanted: Floats, bound: float) -> Floats:

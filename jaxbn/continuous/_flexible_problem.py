@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from jaxbn._deferred import jax, jnp, kernels
-from jaxbn.continuous._calibration import calibrated
+from jaxbn.continuous._calibration import calibrated, level_moves
 from jaxbn.continuous._flexible import (
     COMPONENTS,
     FAR,
@@ -278,7 +278,9 @@ class Problem:
         )
         units = hidden_units(self._inputs @ weights[:, :_UNITS] + biases[:_UNITS])
         logs, outputs = logs.astype(float), self._inputs @ weights[:, _UNITS:] + biases[_UNITS:]
-        errors = self._error_factor(units, outputs + units @ readout)
+        outputs += units @ readout
+        errors = self._error_factor(units, outputs)
+        cases = self._weights * min(1, self._cases / len(outputs))
         if self.scale:
             centres, scales = (
                 slice(_UNITS, _UNITS + COMPONENTS),
@@ -290,10 +292,11 @@ class Problem:
             biases[scales] += math.log(self._unit)
             logs -= math.log(self.scale.step)
             outputs = self._inputs @ weights[:, _UNITS:] + biases[_UNITS:] + units @ readout
-            cases = self._weights * min(1, self._cases / len(outputs))
             mixtures = Logistics.of(np.ascontiguousarray(outputs.T))
             scale = calibrated(self.scale, self._ranked, mixtures, self._values, cases)
             self._keywords |= Flexible.fields_for(scale)
+        else:
+            biases[_UNITS:] += level_moves(outputs, self._targets, cases)
         weights = self.whitening @ weights
         weights = np.vstack([biases - self._means @ weights, weights])
         kind = Flexible if self.scale else FlexibleCategorical

@@ -23,5 +23,6 @@ from jaxbn.continuous._gram_scorer import GramScorer
 from jaxbn.continuous._local_model import MODELS, bic, family_rows, rivals, takes_only_tables
 from jaxbn.continuous._logistic_model import LogisticModel
 from jaxbn.continuous._priors import PRIOR_STRENGTHS, NumericScore
+from jaxbn.continuous._ranges import bounds_of, included, number_for
 from jaxbn.continuous._scale import Column, is_ordered
 from jaxbn.continuous._scorer import LocalModelScorer

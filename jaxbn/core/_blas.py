@@ -14,13 +14,13 @@ _users = 0
 @contextlib.contextmanager
 def one_blas_thread() -> Iterator[None]:
     """The limit is the whole process's, so it is lifted when the last such block ends."""
-    from threadpoolctl import threadpool_limits
-
     global _users
-    with _LOCK:
-        if not _users:
-            _LIMITS.enter_context(threadpool_limits(1, "blas"))
+    with _LOCK, contextlib.suppress(ImportError):  # only speed depends on it
         _users += 1
+        if _users == 1:
+            from threadpoolctl import threadpool_limits
+
+            _LIMITS.enter_context(threadpool_limits(1, "blas"))
     try:
         yield
     finally:

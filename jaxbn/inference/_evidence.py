@@ -3,21 +3,18 @@
 import bisect
 import functools
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from jaxbn.continuous.internal import bounds_of, included, number_for
 from jaxbn.core import Dataset, Domain, ImpossibleEvidenceError, InputError
-from jaxbn.core.internal import LARGEST_VALUE, MISSING, Bools, Floats, Ints, label, listed
+from jaxbn.core.internal import MISSING, Bools, Floats, Ints, label, listed
 from jaxbn.io.internal import intervals_in, located
 
 States = Mapping[Any, Any] | None
-
-_RANGE = re.compile(r"(?P<low>.*?)\.\.(?P<high>.*)|>=?(?P<above>.+)|<=?(?P<below>.+)")
-_JUST_BEYOND = 1e-14
 
 
 @dataclass(frozen=True)
@@ -70,12 +67,12 @@ class Evidence:
             if name not in domain.numeric:
                 values[name] = _state_code(domain, name, value)
                 continue
-            if (bounds := _bounds(name, value)) is None:
-                values[name] = highest = _number(name, value)
+            if (bounds := bounds_of(name, value)) is None:
+                values[name] = highest = number_for(name, value)
             elif option == "do":
                 raise InputError(f"do sets {name!r} to one number, not to the range {value!r}")
             else:
-                self.ranges[name], self._range_words[name] = _included(value, *bounds)
+                self.ranges[name], self._range_words[name] = included(value, *bounds)
                 highest = self.ranges[name][1]
             if domain.numeric[name].kind == "log" and highest <= 0:
                 raise ImpossibleEvidenceError(f"{name!r} has a log transform, so it is above 0")
@@ -160,41 +157,3 @@ def _state_code(domain: Domain, name: str, state: Any) -> int:
         if intervals and (code := int(located(np.array([number]), intervals)[0])) != MISSING:
             return code
     return domain.state_index(name, state)
-
-
-def _number(name: str, value: Any) -> float:
-    try:
-        number = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        number = math.nan
-    if not abs(number) <= LARGEST_VALUE:
-        raise InputError(
-            f"{name!r} is numeric, so it takes a finite number or a range such as 10..20, ..20 or "
-            f"10.., not {value!r}"
-        )
-    return number
-
-
-def _bounds(name: str, value: Any) -> tuple[float, float] | None:
-    """The ends of a range, from a pair or from text. None if the value is not a range."""
-    if isinstance(value, str) and (match := _RANGE.fullmatch(value.strip())):
-        value = (match["low"] or match["above"] or None, match["high"] or match["below"] or None)
-    if not isinstance(value, tuple | list) or len(value) != 2:
-        return None
-    low, high = (
-        end if each is None or each == end else _number(name, each)
-        for each, end in zip(value, (-math.inf, math.inf), strict=True)
-    )
-    if not low < high:
-        raise InputError(f"the range of {name!r} must rise, unlike {low:g}..{high:g}")
-    return low, high
-
-
-def _included(value: Any, low: float, high: float) -> tuple[tuple[float, float], str]:
-    """The least and the greatest number in a range, and its words. ">0" leaves out a heap at 0."""
-    text = value.strip() if isinstance(value, str) and "=" not in value else ""
-    if text.startswith(">"):
-        return (low + _JUST_BEYOND * (abs(low) or 1e-200), high), f">{low:.12g}"
-    if text.startswith("<"):
-        return (low, high - _JUST_BEYOND * (abs(high) or 1e-200)), f"<{high:.12g}"
-    return (low, high), f"={low:.12g}..{high:.12g}"

@@ -71,11 +71,13 @@ def draw_dependence(network: Network, child: str, influences: Influences) -> "Fi
     title = f"How {title} depends on each parent" if parents else f"{title} has no parents"
     figure.suptitle(title, **_TEXT | {"size": style.FONT_SIZE, "weight": "bold"})
     lines = [*figure.axes[0].lines, *figure.axes[0].collections]
+    labels = [str(each.get_label()).strip() for each in lines]
+    entry = 0.6 + 0.075 * max(map(len, labels))  # inches
     key = figure.legend(
         lines,
-        [str(each.get_label()).strip() for each in lines],
+        labels,
         loc="outside lower center",
-        ncols=2 + n_columns,
+        ncols=int(np.clip(figure.get_figwidth() // entry, 1, 2 + n_columns)),
         frameon=False,
     )
     for text in key.get_texts():

@@ -8,6 +8,7 @@ from scipy import stats
 
 import jaxbn as bn
 from jaxbn.core import InputError
+from tests import curved
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=3000)
@@ -128,3 +129,10 @@ def test_values_that_a_few_rows_each_repeat_are_drawn_again():
     table = {"sand": np.append(recipes.repeat(6), rng.uniform(800, 1100, 400).round(1))}
     drawn = bn.sample(bn.fit("[sand]", table), 5000).column("sand")
     assert np.isin(drawn, recipes).mean() == pytest.approx(240 / 640, abs=0.07)
+
+
+def test_a_flexible_category_gives_each_state_its_share():
+    table = bn.read_table(curved.table())
+    family = curved.network().families["kind"]
+    shares = np.exp(family.log_probabilities({"x": table.column("x")})).mean(axis=0)
+    assert shares == pytest.approx(np.bincount(table.column("kind").astype(int)) / 3000, abs=1e-3)

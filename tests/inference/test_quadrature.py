@@ -171,3 +171,23 @@ def test_sampling_reaches_an_outlier_that_quadrature_finds():
         assert found.log_evidence == pytest.approx(exact.log_evidence, abs=0.1)
         row = bn.predict(network, {"test": [150.0]}, "drinks", method="weighting")
         assert row.mean[0] == pytest.approx(exact.mean, abs=0.4 * exact.sd)
+
+
+@pytest.mark.parametrize(
+    ("within", "first", "last"), [(">0", 1, 3000), (">=30", 30, 3000), ("<1", 0, 0), ((3, 7), 3, 7)]
+)
+def test_the_probability_of_a_range(within, first, last):
+    found = bn.query(COUNTS, "drinks").probability(within)
+    assert found == pytest.approx(masses()[:, first : last + 1].sum(), abs=1e-4)
+
+
+def test_the_command_asks_about_ranges_and_takes_them(cli, tmp_path):
+    bn.save(COUNTS, path := tmp_path / "net.json")
+    found = cli("query", path, "drinks>=30", "test=..4", "--given", "drinks<40", "--json").json
+    p = masses().sum(axis=0)[:40]
+    wanted = {"drinks>=30": p[30:].sum(), "test=..4": p @ norm.cdf(4, 1 + WHOLE[:40] / 2, 2)}
+    for text, each in wanted.items():
+        slack = 4 * found["standard_error"][text] + 1e-4
+        assert found["probability"][text] == pytest.approx(each / p.sum(), abs=slack)
+    with pytest.raises(bn.core.InputError, match="takes a range"):
+        bn.query(COUNTS, "drinks").probability(3)

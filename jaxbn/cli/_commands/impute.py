@@ -61,7 +61,8 @@ def run(args: argparse.Namespace) -> Report:
     write_table(pa.concat_tables(parts), args.output)
 
     n_filled = int(found.filled.sum())
-    text = f"Wrote {args.output}: {n_filled:,} cells filled in {len(cases):,} rows."
+    text = f"Wrote {args.output}: {n_filled:,} cells filled in {len(cases):,} rows"
+    text += f", in each of {args.copies} copies." if args.copies > 1 else "."
     if found.approximate:
         text += "\nApproximate: likelihood weighting."
     fields = {"output": args.output, "n_rows": len(cases), "n_filled": n_filled}

@@ -5,17 +5,21 @@
   jaxbn query asia --most-probable --given dysp=yes
 
 With no VARIABLE, every variable is shown. A numeric one is shown by its mean, sd and quantiles, and
-is given as a number or as a range: --given age=40, age=40..50, age=..50 or age=40..
+is given as a number or as a range: --given age=40, age=40..50, age=..50 or 'age>40'. A
+VARIABLE with a range, such as 'age>=60', gives the probability of that range.
 """
 
 import argparse
 import math
 from typing import Any
 
+import numpy as np
+
 from jaxbn.cli import _inference_flags as shared
 from jaxbn.cli._numeric import posterior_rows
 from jaxbn.cli._report import Report
 from jaxbn.continuous import JointPosterior
+from jaxbn.continuous.internal import probability_error
 from jaxbn.core import InputError, Network
 from jaxbn.core.internal import aligned
 from jaxbn.inference import Mixture, Posterior, marginals, most_probable_explanation, query
@@ -40,7 +44,12 @@ def run(args: argparse.Namespace) -> Report:
     options = shared.query_options(args, network.domain)
     if args.most_probable:
         return _explanation(network, args, options)
-    variables = list(dict.fromkeys(args.variables)) or network.variables
+    variables, domain = list(dict.fromkeys(args.variables)) or network.variables, network.domain
+    ranges = {x: each for x in variables if x not in domain and (each := shared.ranged(domain, x))}
+    if ranges and (args.joint or len(ranges) < len(variables)):
+        raise InputError("ask about ranges by themselves, without --joint or a whole variable")
+    if ranges:
+        return _ranges(network, ranges, options)
     if args.joint:
         joint = query(network, variables, **options)
         if isinstance(joint, Posterior):
@@ -64,6 +73,19 @@ def run(args: argparse.Namespace) -> Report:
     roughest = min(found.values(), key=lambda each: each.effective_draws or math.inf)
     errors = {name: each.standard_error for name, each in found.items()}
     return _report(aligned(table), roughest, {"posterior": posterior}, errors)
+
+
+def _ranges(
+    network: Network | Mixture, ranges: dict[str, tuple[str, str]], options: dict[str, Any]
+) -> Report:
+    found = marginals(network, [*dict.fromkeys(name for name, _ in ranges.values())], **options)
+    chances, errors = {}, {}
+    for text, (name, within) in ranges.items():
+        chances[text], draws = found[name].probability(within), found[name].effective_draws
+        errors[text] = float(probability_error(np.array(chances[text]), draws or math.inf))
+    table = [("range", "probability"), *((text, f"{p:.6g}") for text, p in chances.items())]
+    roughest = min(found.values(), key=lambda each: each.effective_draws or math.inf)
+    return _report(aligned(table), roughest, {"probability": chances}, errors)
 
 
 def _joint(found: Posterior) -> Report:

@@ -1,12 +1,13 @@
 """The one place that chooses an inference engine: the first that supports the work gets it."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from jaxbn.core import Dataset, InputError, Network
-from jaxbn.core.internal import Floats, Groups, Ints, check_deadline
+from jaxbn.core.internal import Floats, Groups, Ints, check_deadline, one_blas_thread
 from jaxbn.inference._engines._blocks import Block, BlockEngine, relevant_cells
 from jaxbn.inference._engines._engine import (
     Found,
@@ -33,6 +34,7 @@ ENGINES: list[InferenceEngine] = [
 
 _MOST_ASKED_ALONE = 64
 """Of more variables than this, none is tried by itself for an exact answer."""
+_MANY_ROWS = 256
 
 _Answer = TypeVar("_Answer")
 
@@ -102,13 +104,16 @@ class Method(Settings):
         task: Callable[[InferenceEngine, Observed], Iterator[tuple[Ints, _Answer]]],
     ) -> Iterator[tuple[Ints, _Answer]]:
         is_left = np.ones(len(observed.data), bool)
-        for engine in self._engines(network):
-            if not len(left := np.flatnonzero(is_left)):
-                return
-            for rows, answer in task(engine, observed if is_left.all() else observed.take(left)):
-                check_deadline()
-                is_left[left[rows]] = False
-                yield left[rows], answer
+        is_long = len(is_left) >= _MANY_ROWS and not network.is_tabular
+        with one_blas_thread() if is_long else contextlib.nullcontext():
+            for engine in self._engines(network):
+                if not len(left := np.flatnonzero(is_left)):
+                    return
+                those = observed if is_left.all() else observed.take(left)
+                for rows, answer in task(engine, those):
+                    check_deadline()
+                    is_left[left[rows]] = False
+                    yield left[rows], answer
         if is_left.any():
             raise _no_exact_answer()
 

@@ -5,7 +5,9 @@ into docs/benchmarks.md.
 """
 
 import argparse
+import resource
 import statistics
+import time
 
 import lightgbm
 import numpy as np
@@ -84,13 +86,46 @@ def row(name: str, figures) -> list[str]:
     return [name, *map(format, figures, (".2f", ".1%", ".2f", ".0%"))]
 
 
+def survey() -> str:
+    """Run it in a new process, so that compilation counts."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    network = bn.learn(REFERENCE / "real" / "nhanes.csv.gz").network
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return f"{len(network.dag.arcs)} arcs in {wall:.0f} s, {cpu:.0f} CPU seconds and {peak:.1f} GiB"
+
+
+def panel() -> str:
+    import pandas
+
+    whole, rows = pandas.read_csv(REFERENCE / "real" / "guns.csv.gz"), []
+    for year in (1987, 1990, 1994):
+        past = whole[whole.year <= year]
+        network = bn.learn(past, subject="state", time="year").network
+        found = pandas.DataFrame(dict(bn.temporal.forecast(network, past, 5)))
+        both = found.merge(whole, on=["state", "year"])
+        names = [name for name in network.transition.domain.numeric if name in whole]
+        held = (both[v].between(both[f"{v}_q05"], both[f"{v}_q95"]) for v in names)
+        shares = np.array([each.groupby(both.ahead).mean() for each in held])
+        rows.append([str(year), *(f"{x:.0%}" for x in (*shares.mean(axis=0), shares[:, -1].min()))])
+    return table(["From", "1 year", *"2345", "Worst column at 5"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=TABLES)
     parser.add_argument("--families", default="auto")
     parser.add_argument("--samples-only", action="store_true", help="leave out the predictions")
     parser.add_argument("--write", action="store_true", help="update the manual")
+    parser.add_argument("--survey", action="store_true", help="only time nhanes, which has gaps")
+    parser.add_argument("--panel", action="store_true", help="only forecast guns")
     args, found = parser.parse_args(), {}
+    if args.survey or args.panel:
+        with without_notices():
+            print(text := survey() if args.survey else panel())
+        if args.write and args.panel:
+            rewrite(PAGE, "real panel", text)
+        return
     for name in args.tables:
         with without_notices():
             found[name] = measured(name, args.families, predicts=not args.samples_only)

@@ -245,7 +245,9 @@ class Auto(Score):
 
     def equivalent(self) -> Score:
         if self.prior is None or (self._has_numbers and not self._gaussian):
-            return SCORES.find("qnml")(**self.keywords() | {"kappa": self.kappa})  # type: ignore[no-any-return]
+            keywords = {k: v for k, v in self.keywords().items() if k != "prior"}
+            keywords |= {"kappa": self.kappa, "structure_prior": self.structure_prior}
+            return SCORES.find("qnml")(**keywords)  # type: ignore[no-any-return]
         centre = None if self.structure_prior == self.prior.dag else self.structure_prior
         if self._gaussian:
             shared: dict[str, Any] = {"kappa": self.kappa, "arc_weights": self.arc_weights}

@@ -83,7 +83,7 @@ def _tightened(weights: Floats, points: Floats, ends: Floats, level: float) -> F
         mass = np.where(values <= moved[:, None], held, 0).max(axis=1)
         options.append((mass, sign * np.column_stack([kept, moved])[:, ::sign]))
     (first, lowered), (second, raised) = options
-    return np.where((first <= second)[:, None], lowered, raised)
+    return np.asarray(np.where((first <= second)[:, None], lowered, raised))
 
 
 def _below(weights: Floats, means: Floats, sds: Floats, scores: Floats) -> Floats:

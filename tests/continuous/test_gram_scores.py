@@ -138,3 +138,14 @@ def test_a_category_that_shifts_a_number_stays_its_parent():
     scorer = Auto().scorer(bn.read_table({"g": group, "x": 2 * group + noise(1, n=2000)[0]}))
     forward, backward = (bn.Dag(["g", "x"], [arc]) for arc in (("g", "x"), ("x", "g")))
     assert scorer.log_score(forward) > scorer.log_score(backward)
+
+
+@pytest.mark.parametrize("top", [1, 3])
+def test_gaps_and_records_keep_the_directions_that_curves_give(top, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 600)
+    y = np.where(rng.random(600) < 0.1, np.nan, rng.normal(x**2, 0.3))
+    result = bn.learn({"x": x, "y": y}, top=top)
+    bn.trust.record(result).save(tmp_path / "record.json")
+    stored = bn.trust.load_record(tmp_path / "record.json")
+    assert result.pdag.by_curves == stored.pdag.by_curves == (("x", "y"),)

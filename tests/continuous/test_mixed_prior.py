@@ -46,5 +46,6 @@ def test_learning_takes_its_arcs_and_its_families():
     result = bn.learn(bn.sample(EXPERT, 200, seed=3), prior=EXPERT)
     assert result.dag == EXPERT.dag
     assert loss(result.network) < 0.01
-    assert bn.learn(result.data, prior=EXPERT, search="ges").score.structure_prior == EXPERT.dag
+    with pytest.raises(bn.core.InputError, match="equivalent structures"):
+        bn.learn(result.data, prior=EXPERT, search="ges")
     assert bn.trust.record(result).dag == EXPERT.dag

@@ -97,4 +97,4 @@ def _donors(offered: Floats, weights: Floats, wanted: Floats, rng: np.random.Gen
     low, high = (cases[np.searchsorted(offered[order], wanted, x)] for x in ("left", "right"))
     margin = min(_DONORS, cases[-1] / 10) * (high - low < _DONORS)
     picked = rng.uniform((low - margin).clip(0), (high + margin).clip(0, cases[-1]))
-    return order[np.searchsorted(cases[1:-1], picked, "right")]
+    return np.asarray(order[np.searchsorted(cases[1:-1], picked, "right")])

@@ -244,12 +244,12 @@ class Auto(Score):
         return Auto(kappa=1) if self._has_numbers else super().for_discrete_columns()
 
     def equivalent(self) -> Score:
-        if self.prior is None or (self._has_numbers and not self._gaussian):
+        if self.prior is None or (self._has_numbers and self.prior.domain.discrete.variables):
             keywords = {k: v for k, v in self.keywords().items() if k != "prior"}
             keywords |= {"kappa": self.kappa, "structure_prior": self.structure_prior}
             return SCORES.find("qnml")(**keywords)  # type: ignore[no-any-return]
         centre = None if self.structure_prior == self.prior.dag else self.structure_prior
-        if self._gaussian:
+        if self._has_numbers:
             shared: dict[str, Any] = {"kappa": self.kappa, "arc_weights": self.arc_weights}
             return BGe(prior=self.prior, ess=4.0, structure_prior=centre or "empty", **shared)
         return BDe(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxbn.continuous._ranges import bounds_of, included
 from jaxbn.core import InputError
 from jaxbn.core.internal import Floats, Ints, Transform, optional_import
 
@@ -71,6 +72,20 @@ def mixture_quantiles(weights: Floats, means: Floats, sds: Floats, levels: Float
     return np.asarray(high)
 
 
+def _tightened(weights: Floats, points: Floats, ends: Floats, level: float) -> Floats:
+    """[rows, 2] the ends, of which one has moved in to leave the least mass from `level` up."""
+    options = []
+    for sign, (kept, other) in ((1, ends.T), (-1, -ends.T[::-1])):
+        order = (sign * points).argsort(axis=1)
+        values, masses = (np.take_along_axis(x, order, 1) for x in (sign * points, weights))
+        held = (masses * (values >= kept[:, None])).cumsum(axis=1)
+        moved = np.minimum(values[range(len(held)), (held[:, :-1] < level).sum(axis=1)], other)
+        mass = np.where(values <= moved[:, None], held, 0).max(axis=1)
+        options.append((mass, sign * np.column_stack([kept, moved])[:, ::sign]))
+    (first, lowered), (second, raised) = options
+    return np.asarray(np.where((first <= second)[:, None], lowered, raised))
+
+
 def _below(weights: Floats, means: Floats, sds: Floats, scores: Floats) -> Floats:
     from scipy.special import ndtr
 
@@ -128,6 +143,17 @@ class NumericPosterior:
         """The probability that the variable is at most `value`."""
         score = self._transform.forward(np.array(value, np.float64))
         return float(_below(self._weights, self._means, self._sds, score))
+
+    def probability(self, within: str | tuple[float | None, float | None]) -> float:
+        """The probability of a range, such as `(10, 20)`, `(60, None)`, `">=60"` or `">0"`."""
+        if (bounds := bounds_of(self.variable, within)) is None:
+            raise InputError(
+                f"probability takes a range such as '>=60' or (10, 20), not {within!r}"
+            )
+        low, high = self._transform.forward(np.array(included(within, *bounds)[0]))
+        ends = np.array([[np.nextafter(low, -np.inf)], [high]])
+        below, at_most = _below(self._weights, self._means, self._sds, ends)
+        return float(np.clip(at_most - below, 0, 1))
 
     def quantile(self, probability: float) -> float:
         """The value that the variable stays below with this probability, between 0 and 1."""
@@ -193,11 +219,17 @@ class NumericPrediction:
     def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
         """[rows] the lower and the upper ends of the central predictive intervals.
 
-        An interval includes its ends, so where values are tied it holds more than `level`.
+        An interval includes its ends. Where a value at one end is common, as 0 is in a count, the
+        other end moves in as far as it can while the interval holds at least `level`.
         """
         if not 0 < level < 1:
             raise InputError(f"level must be in (0, 1), not {level!r}")
-        low, high = self.quantiles([(1 - level) / 2, (1 + level) / 2]).T
+        found, levels = np.empty((len(self), 2)), np.array([1 - level, 1 + level]) / 2
+        for rows, weights, means, sds in self._components():
+            ends = mixture_quantiles(weights, means, sds, levels)
+            ends = ends if sds.any() else _tightened(weights, means, ends, level)
+            found[rows] = self._transform.inverse(ends)
+        low, high = np.where(np.isnan(self.mean), np.nan, found.T)
         return low, high
 
     def cdf(self, values: ArrayLike) -> tuple[Floats, Floats]:

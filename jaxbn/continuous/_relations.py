@@ -3,6 +3,7 @@
 Each variable is regressed stepwise on the others. That shows whether it is better read on its own
 scale or as normal scores, how many columns of each other variable's block it can use, and which
 discrete variables change its slopes or its spread. The search then decides which arcs there are.
+Once a time limit has passed, the remaining variables keep their lines, as no search will follow.
 """
 
 import functools
@@ -15,7 +16,8 @@ from jaxbn.continuous import _features
 from jaxbn.continuous._columns import Columns
 from jaxbn.continuous._gaussian_model import EXPLAINED_SHARE
 from jaxbn.continuous._scale import Column, is_ordered
-from jaxbn.core.internal import Bools, Floats, Ints
+from jaxbn.continuous._score_tests import chi_squares
+from jaxbn.core.internal import Bools, Floats, Ints, is_time_up
 
 MOST_WITH_CURVES = 300
 """A table with more variables has lines only, because the Gram matrix grows with their square."""
@@ -131,11 +133,12 @@ class Relations:
             precision = np.linalg.inv(covariance[np.ix_(kept, kept)])
             errors = precision[np.searchsorted(owners[kept], tried)] @ features[kept]
             both = np.vstack([errors, np.abs(errors)])
-            parts = _score_tests(both, terms[is_left].reshape(-1, len(weights)).T, weights)
+            parts = chi_squares(both, terms[is_left].reshape(-1, len(weights)).T, weights)
             statistics = parts.reshape(2, len(tried), -1, 4).sum(axis=3).max(axis=0)
             worst = (statistics * (tried[:, None] != np.flatnonzero(is_left))).max(axis=1)
             best = np.argsort(worst, kind="stable")[: 1 + len(tried) // 24]
-            if not len(best := best[worst[best] < 2 * _thresholds(5, 0.1 / n**2)[-1]]):
+            best = best[worst[best] < 2 * _thresholds(5, 0.1 / n**2)[-1]]
+            if is_time_up() or not len(best):
                 break
             is_straight[tried[best]] = is_left & self.is_numeric
             is_left[tried[best]] = False
@@ -216,14 +219,14 @@ class Relations:
             if 0 < len(self.blocks[i]) < _MOST_SPLIT_STATES
         ]
         numbers = [i for i in np.flatnonzero(self.is_numeric) if len(self.blocks[i])]
-        if not (by and numbers):
+        if not (by and numbers) or self._columns.data.n_cases < 2 * _FEWEST_IN_A_STATE:
             return []
         features, sizes = np.vstack(self.blocks), np.array([len(self.blocks[i]) for i in by])
         contrasts, found = np.vstack([self.blocks[i] for i in by]).T, []
         lines = np.array([self.blocks[i][0] for i in numbers])
         for i in numbers:
             weights, fit = self._columns.weights(self.names[i]), self._fits[i]
-            if not weights.any():
+            if not weights.any() or is_time_up():
                 continue
             shares = weights / weights.sum()
             own = self.blocks[i][0] - self.blocks[i][0] @ shares
@@ -235,7 +238,7 @@ class Relations:
             alone = own - slopes[closest, None] * lines[closest]
             others = lines[np.array(numbers) != i][:MOST_WITH_CURVES]
             terms = np.vstack([abs(errors), errors * others, abs(alone), alone * lines[closest]])
-            parts = _score_tests(terms, contrasts, weights)
+            parts = chi_squares(terms, contrasts, weights)
             statistics = np.add.reduceat(parts, sizes.cumsum() - sizes, axis=1)
             chances = np.minimum(
                 chdtrc(sizes, statistics[0]), chdtrc(sizes, statistics.max(axis=0)) * len(terms)
@@ -261,16 +264,6 @@ def may_be_curved(columns: Columns) -> bool:
     explained = (_features.whitening((terms * shares) @ terms.mT) @ products).mT ** 2
     gains = cases / 2 * explained / np.maximum(1 - explained[..., :1], 1e-9)
     return bool(_is_curved(gains, _LEVEL / len(lines) ** 2).any())
-
-
-def _score_tests(first: Floats, second: Floats, weights: Floats) -> Floats:
-    """[firsts, seconds] chi-squares for the covariances of [firsts, rows] with [rows, seconds].
-
-    Each row's own square gives the variance, so that outliers pass no test.
-    """
-    first = first - (first @ weights / weights.sum())[:, None]
-    weighted = first * weights
-    return np.asarray((weighted @ second) ** 2 / ((weighted * first) @ second**2 + 1e-9))
 
 
 def _is_lopsided(lines: Floats, weights: Floats) -> Bools:
@@ -306,7 +299,7 @@ def _stepwise(
     scale, cost = np.maximum(covariance.diagonal(), 1.0), math.log(max(cases, 2)) / 2
     is_open, seen = places >= 0, []
     best = np.zeros(places.shape)
-    for _ in range(_STEPS):
+    for _ in range(1 if is_time_up() else _STEPS):
         explained = (residual**2 / scale)[places] * is_open / left
         before = np.maximum(1 - explained.cumsum(axis=1) + explained, 1e-9)
         gains = -cases / 2 * np.log(np.maximum(1 - explained / before, 1e-9))

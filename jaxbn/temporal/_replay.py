@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxbn.continuous import Flexible
-from jaxbn.core.internal import DynamicNetwork, Floats, Ints, without_notices
+from jaxbn.core.internal import Bools, DynamicNetwork, Floats, Ints, without_notices
 from jaxbn.temporal._methods import Method, ahead_of, infer
 from jaxbn.temporal._sequences import Sequences
 from jaxbn.temporal._summaries import HIGH, LOW, MEDIAN, QUANTILES, SD
@@ -82,7 +82,7 @@ def calibrated(
 def _factors(
     network: DynamicNetwork, past: Sequences, steps: int, names: list[str], how: Method
 ) -> dict[str, Floats]:
-    """For each variable whose intervals failed too often, [steps] what would have mended them."""
+    """For each variable whose intervals are too narrow, [steps] what mends them."""
     left = past.lengths[past.owners] - past.steps - 1
     may_start = (past.steps >= network.lags - 1) & (past.weights > 0)
     while steps and (may_start & (left >= steps)).sum() < _FEWEST_CASES:
@@ -104,9 +104,32 @@ def _factors(
         scores = abs(misses) / np.maximum(abs(room), figures[..., SD] + 1e-100)
         scores = np.where(is_judged, scores, np.nan)
         needed = [_needed(scores[these], past.owners[rows[these]]) for these in groups]
-        if (factor := np.max(needed, axis=0)).max() > 1:
+        known, whole = _shared_shocks((np.sign(misses) * scores)[:, 0], groups[1:], steps)
+        factor = np.max([*needed, np.sqrt(known)], axis=0) * np.sqrt(whole / known)
+        if factor.max() > 1:
             factors[name] = np.maximum.accumulate(factor)
     return factors
+
+
+def _shared_shocks(misses: Floats, times: list[Bools], steps: int) -> Floats:
+    """[2, steps] how far shocks that subjects share raise a forecast's variance.
+
+    The first is for their persistence, which the misses one step ahead show. The second adds the
+    doubt about the drift, of which only the times count as cases, and which no past miss shows.
+    """
+    each = [x.clip(-1, 1) for these in times if len(x := misses[these & ~np.isnan(misses)])]
+    if (n := len(each)) < 2:
+        return np.ones((2, steps))
+    cases, whole = np.array([*map(len, each)]), np.concatenate(each)
+    means = np.array([*map(np.mean, each)]) - whole.mean()
+    if cases @ means**2 <= (n + _SURPRISE * np.sqrt(2 * n)) * whole.var():
+        return np.ones((2, steps))
+    share = cases @ means**2 / (cases.sum() * whole.var())
+    r = means[1:] @ means[:-1] / (means @ means)
+    r = np.clip(r + (1 + 3 * r) / n, 0, 0.8)  # a short series understates its autocorrelation
+    ahead = np.arange(1, steps + 1)
+    summed = (2 * (r ** (ahead - 1)).cumsum() - 1).cumsum() / ahead
+    return np.asarray(1 + share * np.cumsum([summed - 1, ahead / n * (1 + r) / (1 - r)], axis=0))
 
 
 def _needed(scores: Floats, owners: Ints) -> Floats:

@@ -103,8 +103,18 @@ def test_a_sampled_interval_takes_as_many_draws_as_its_mean():
 def test_an_error_that_stays_large_is_refused():
     with pytest.raises(bn.core.TooLargeError, match="too unlikely for sampling"):
         bn.query(rarely(3e-6), "a", given={"b": 1}, method="weighting")
-    with pytest.raises(bn.core.TooLargeError, match="1 of the rows"):
-        bn.predict(rarely(2e-5), {"b": [0, 1]}, "a", method="weighting")
+
+
+def test_a_hopeless_row_is_named_and_spoils_no_other():
+    network, table = rarely(2e-5), {"b": [0, 1]}
+    with pytest.warns(match="too unlikely for sampling, in row 2: no prediction"):
+        found = bn.predict(network, table, "a", method="weighting")
+    assert found.probabilities.sum(axis=1) == pytest.approx([1, 0])
+    with pytest.warns(match="row 2: left unfilled"):
+        copies = bn.inference.impute(network, table, copies=2, method="weighting").copies
+    assert [x.is_missing.any(axis=1).tolist() for x in copies] == [[False, True]] * 2
+    with pytest.raises(bn.core.TooLargeError, match="in row 2"):
+        bn.log_likelihood(network, table, method="weighting")
 
 
 def test_the_command_gives_the_error(cli):
@@ -115,3 +125,18 @@ def test_the_command_gives_the_error(cli):
     gap = found["posterior"]["lung"]["yes"] - exact["posterior"]["lung"]["yes"]
     assert exact["standard_error"] == {"lung": 0}
     assert abs(gap) < 4 * found["standard_error"]["lung"] < 0.04
+
+
+def test_one_surprise_takes_more_draws_only_nearby():
+    families, given = {}, {}
+    for part in range(12):
+        chance = 0.004 if part == 0 else 0.5
+        families[f"a{part}"] = (), [1 - chance, 0.75 * chance, 0.25 * chance]
+        families[f"b{part}"] = [f"a{part}"], [[1, 0], [0, 1], [0, 1]]
+        given[f"b{part}"] = 1
+    domain = {name: range(3 if name[0] == "a" else 2) for name in families}
+    network, names = bn.Network.from_families(bn.Domain(domain), families), [*families][::2]
+    for found in marginals(network, names, given=given, method="weighting").values():
+        assert found[1] == pytest.approx(0.75, abs=4 * found.standard_error)
+        assert found.standard_error < 0.015
+        assert found.log_evidence == pytest.approx(np.log(0.004 * 0.5**11), abs=0.2)

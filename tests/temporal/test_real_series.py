@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from scipy.stats import norm
 
 import jaxbn as bn
@@ -174,3 +175,15 @@ def test_the_past_has_the_arcs_of_the_present():
     for structure in (model.dag, model.transition):
         found = bn.causal.adjustment_sets(structure, "water[t-1]", "growth")
         assert found.minimal == (("heat[t-1]",),)
+
+
+def test_intervals_allow_for_a_drift_that_few_shared_shocks_gave():
+    held = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        shared = lfilter([0.5], [1, -0.6], rng.normal(size=16))
+        y = (shared + rng.normal(size=(100, 16))).cumsum(axis=1) + rng.normal(0, 20, (100, 1))
+        table = long_table(y=y[:, :12])
+        found = temporal.forecast(bn.learn(table, **QUICK).network, table, 4)
+        held.append((found["y_q05"][3::4] <= y[:, -1]) & (y[:, -1] <= found["y_q95"][3::4]))
+    assert 0.875 < np.mean(held) < 0.95

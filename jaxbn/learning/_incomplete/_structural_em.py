@@ -29,22 +29,25 @@ from jaxbn.core.internal import (
     Job,
     arc_masks,
     notify,
+    one_blas_thread,
     progress_bar,
     stoppable,
     structure_of,
 )
 from jaxbn.learning._incomplete._candidates import ROUGH_TOLERANCE, Candidates, Drawn
 from jaxbn.learning._incomplete._em import EmModel
+from jaxbn.learning._incomplete._matching import has_scarce_column
 from jaxbn.learning._incomplete._observed import Assessment
 from jaxbn.learning._options import Recipe
 from jaxbn.search import Auto, HillClimb, Search, SearchResult, SearchSpace
-from jaxbn.search.internal import OutOfTimeError, StopReason
+from jaxbn.search.internal import Directions, OutOfTimeError, StopReason, with_curves
 
 _MOST_ROUNDS = 40
 _FAILED_CLOSE_CALLS = 2  # so many in a row end the trial of single changes
 _SHARE_OF_TIME = 1 / 8  # of the time limit, for one search that would take all that it is given
 
 
+@one_blas_thread()
 def structural_em(
     recipe: Recipe, model: EmModel, variables: tuple[str, ...], started: float
 ) -> tuple[SearchResult, Candidates]:
@@ -88,7 +91,8 @@ class _Proposer:
             self._test_close_calls()
         if recipe.top > 1:
             self._propose_runners_up()
-        self._candidates.refit_best()
+        if not recipe.only_structure or recipe.top > 1 or "ess" in recipe.given:
+            self._candidates.refit_best()
         return "converged" if all(settled) else "finished"
 
     def settle_for_less(self, job: Job) -> None:
@@ -123,7 +127,8 @@ class _Proposer:
     def _first_model(self, start: Any) -> Assessment | None:
         """The model for the first draws. It is not a candidate, so it may break the constraints.
 
-        None stands for a model without arcs that was not worth a fit.
+        None stands for a model without arcs that was not worth a fit, or whose draws would hide
+        all that a scarce column depends on.
         """
         recipe, domain = self._recipe, self._em.rows.domain
         prior = recipe.score.prior_network
@@ -131,7 +136,8 @@ class _Proposer:
         arcs = [] if known is None else structure_of(known, "start").arcs
         dag = Dag(domain, [arc for arc in arcs if all(name in domain for name in arc)])
         dag = self._em.first_structure(dag, recipe.missing.hidden)
-        if not dag.arcs and (recipe.time_limit is not None or not self._effort.iterations):
+        is_rough = recipe.time_limit is not None or not self._effort.iterations
+        if not dag.arcs and (is_rough or has_scarce_column(self._em.rows)):
             return None
         fits = isinstance(start, Network) and start.dag == dag and not domain.unlike(start.domain)
         given = start if fits else None
@@ -141,7 +147,9 @@ class _Proposer:
         """Give the best model to the full search for as long as that finds a better one."""
         for left in reversed(range(self._effort.full_searches)):
             before = self._candidates.best
-            model = self._round(before, self._recipe.search, before.dag)
+            # Without iterations of EM, fitting the same structure again would tell nothing.
+            keeps = not self._effort.iterations
+            model = self._round(before, self._recipe.search, before.dag, keeps=keeps)
             is_new = not equivalent(model.dag, before.dag)
             if not left:
                 break
@@ -195,13 +203,20 @@ class _Proposer:
             if failures == _FAILED_CLOSE_CALLS:
                 return
 
-    def _round(self, model: Assessment | None, search: Search, start: Any) -> Assessment:
-        """Complete the table from the model, search it, and fit the structure that is found."""
+    def _round(
+        self, model: Assessment | None, search: Search, start: Any, *, keeps: bool = False
+    ) -> Assessment:
+        """Complete the table from the model, search it, and fit the structure that is found.
+
+        With `keeps`, the model is returned if that is its own structure.
+        """
         drawn, scorer = self._completed(model)
         found = self._search(scorer, search, start, top=1)
         self._latest = found, drawn
         if found.stop_reason == "interrupted":
             raise KeyboardInterrupt
+        if keeps and model is not None and found.dag == model.dag:
+            return model
         try:
             return self._candidates.add(found.dag, drawn, found.known_pdag)
         except TooLargeError as error:
@@ -225,7 +240,7 @@ class _Proposer:
         self._candidates.check_time()
         step = None if model is None else model.fit
         table = self._em.completed(step, self._rng).select(self._candidates.variables)
-        drawn, scorer = Drawn(table, step), self._recipe.scorer(table)
+        drawn, scorer = Drawn(table, step), self._em.scorer(self._recipe, table)
         self._candidates.device = scorer.device
         return drawn, scorer
 
@@ -247,10 +262,14 @@ class _Proposer:
         found = self._search(scorer, self._quick_search, best.dag, self._recipe.top)
         if found.stop_reason == "interrupted":
             raise KeyboardInterrupt
-        for each in found.top:
-            self._candidates.add(
-                each.dag, drawn, found.known_pdag if each.dag == found.dag else None
-            )
+        directions = Directions(
+            SearchSpace.of(scorer, self._recipe.constraints), scorer.experiments
+        )
+        for dag, *_ in found.top:
+            pdag = found.known_pdag if dag == found.dag else None
+            if pdag is None and scorer.sees_curves:
+                pdag = with_curves(directions.pdag(dag), dag, scorer)
+            self._candidates.add(dag, drawn, pdag)
 
     def _new_seed(self) -> int:
         return int(self._rng.integers(2**31))

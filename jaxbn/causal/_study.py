@@ -27,7 +27,7 @@ from jaxbn.causal._positivity import never_treated
 from jaxbn.causal._question import Adjustment, Question
 from jaxbn.causal._result import Effect
 from jaxbn.core import Dataset, InputError
-from jaxbn.core.internal import Bools, Floats, listed, warn
+from jaxbn.core.internal import Bools, Floats, listed, one_blas_thread, warn
 from jaxbn.learning.internal import Recipe
 
 _STRONG_INSTRUMENT = 10
@@ -59,6 +59,7 @@ class Study:
         means = np.broadcast_to(own.repeat(len(question.comparisons), 0)[:, None], like.means.shape)
         return Estimate(means, np.broadcast_to(means, like.draws.shape), np.nan * like.scales)
 
+    @one_blas_thread()
     def _estimate(self, adjustment: Adjustment) -> tuple[Estimate, list[Weighed]]:
         """With an instrument it is that of the two covariances."""
         question, names = self.question, adjustment.variables

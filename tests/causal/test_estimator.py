@@ -194,3 +194,92 @@ def test_a_risk_ratio_has_the_score_interval_under_any_seed():
     assert first == second
     # Miettinen and Nurminen's interval.
     assert (first.ratio_low, first.ratio_high) == pytest.approx((0.150, 1.157), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "course",
+    [
+        lambda rng: (1 + 0.6 * rng.normal(size=(2, 200))).cumsum(axis=1),
+        lambda rng: np.linspace(0, 3, 200) + rng.normal(size=(2, 200)),
+        lambda rng: 2 * np.sin(np.arange(200) * np.pi / 6) + rng.normal(size=(2, 200)),
+    ],
+    ids=["growth", "trend", "season"],
+)
+def test_series_that_share_a_course_are_refused(course):
+    t, y = course(np.random.default_rng(0))
+    with pytest.raises(InputError, match="adjust for a column of the time"):
+        tiered({"t": t, "y": y})
+
+
+def test_a_shared_trend_can_be_adjusted_for():
+    time = np.linspace(0, 3, 200)
+    t, y = time + np.random.default_rng(0).normal(size=(2, 200))
+    assert holds(tiered({"time": time, "t": t, "y": y}, level=0.99), 0, 1)
+
+
+@pytest.mark.parametrize("kind", ["many", "small", "sorted", "gaps", "groups"])
+def test_sites_are_adjusted_for_however_they_come(kind):
+    rng = np.random.default_rng(0)
+    count, rows = {"many": (320, 1500), "small": (60, 170)}.get(kind, (30, 900))
+    site, levels = rng.integers(count, size=rows), rng.normal(size=count)
+    site = np.sort(site) if kind == "sorted" else site
+    t = coin(rng, levels[site])
+    table = {"where": site, "t": t, "y": 2 * levels[site] + rng.normal(size=rows)}
+    if kind == "gaps":
+        table["where"] = np.where(rng.random(rows) < 0.2, np.nan, site)
+    options = {"groups": "where"} if kind == "groups" else {}
+    given = effect(table, "t", "y", structure="where -> t -> y <- where", level=0.99, **options)
+    for found in (tiered(table, level=0.99, **options), given):
+        assert holds(found, 0, 1.5 if kind == "small" else 0.7)
+        assert found.effects[0].unadjusted_low > 0.3
+
+
+def test_a_whole_number_that_acts_smoothly_stays_a_number():
+    rng = np.random.default_rng(0)
+    age = rng.integers(20, 80, 3000)
+    table = {"age": age, "t": coin(rng, age / 25 - 2), "y": (age > 65) + rng.normal(age / 10)}
+    assert [row.variable for row in tiered(table).overlap.balance] == ["age"]
+
+
+def test_confounders_that_interact_are_imputed_with_their_product():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 800))
+    t = coin(rng, x[0] * x[1])
+    y = t + 1.5 * x[0] * x[1] + rng.normal(size=800)
+    x[coin(rng, np.array([0.4 * y - 1.8] * 2)) == 1] = np.nan
+    [row] = tiered({"a": x[0], "b": x[1], "t": t, "y": y}).effects
+    assert row.difference == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("lacking", ["t", "sick"])
+def test_gaps_in_the_treatment_or_in_what_explains_dropout_change_no_population(lacking):
+    rng = np.random.default_rng(0)
+    x, t = rng.integers(2, size=(2, 2000))
+    sick = t + rng.normal(size=2000)
+    table = {"x": x, "t": 1.0 * t, "sick": sick, "y": 4 * t * x + sick + rng.normal(size=2000)}
+    if lacking == "t":
+        table["t"][rng.random(2000) < 0.6 * x] = np.nan
+    else:
+        table["y"][coin(rng, 2 * sick - 2) == 1], sick[:3] = np.nan, np.nan
+    found = effect(table, "t", "y", tiers=[["x"], ["t"], ["sick", "y"]], level=0.99)
+    assert holds(found, 3, 0.8)
+
+
+def test_a_long_tail_buys_no_wild_terms():
+    def estimate(rng):
+        x = rng.normal(size=600)
+        t = coin(rng, x)
+        return tiered({"x": x, "t": t, "y": np.exp(0.3 * t + 0.8 * x + rng.normal(size=600))})
+
+    found = [estimate(np.random.default_rng(seed)).effects[0].difference for seed in range(8)]
+    assert found == pytest.approx([np.expm1(0.3) * np.exp(0.82)] * 8, abs=2.5)
+
+
+def test_a_plateau_is_no_parabola_and_its_band_is_even():
+    rng = np.random.default_rng(0)
+    t = rng.integers(12, size=3000)
+    table = {"t": t, "y": 0.5 * np.minimum(t, 5) + rng.normal(size=3000)}
+    found = tiered(table, treated=10, control=7, level=0.99)
+    assert holds(found, 0, 0.5)
+    widths = [point.high - point.low for point in found.curve]
+    assert max(widths) < 2 * min(widths)

@@ -276,3 +276,20 @@ def test_real_studies_hold_their_published_values(cli, reference, name, question
     rows = {row["part"]: row for row in found["effects"]}
     assert all(rows[part]["low"] < x < rows[part]["high"] for part, x in expected.items())
     assert name != "lalonde-cps" or 1000 < rows[None]["difference"] < 2600
+
+
+def test_an_instrument_may_act_along_a_curve_and_the_effect_is_that_of_one_unit():
+    z, hidden, *noise = np.random.default_rng(0).normal(size=(4, 800))
+    t = (z**2 + hidden + noise[0]) / 10
+    [row] = effect(
+        {"z": z, "t": t, "y": 5 * t + hidden + noise[1]}, "t", "y", instrument="z"
+    ).effects
+    assert row.low < 5 < row.high < row.unadjusted_low
+
+
+def test_a_declared_step_that_confounds_the_mediator_is_refused():
+    t, *noise = np.random.default_rng(0).normal(size=(4, 500))
+    step = t + noise[0]
+    table = {"t": t, "l": step, "m": step + noise[1], "y": step + noise[2]}
+    with pytest.raises(InputError, match="'t' affects 'l', which acts on both"):
+        effect(table, "t", "y", mediator="m", tiers=[*zip("tlmy")], search="hill-climb")

@@ -2,8 +2,9 @@
 
 from jaxbn.causal._estimation._assignment import Weighing
 from jaxbn.causal._estimation._by_formula import by_formula, needs_linearity
+from jaxbn.causal._estimation._dropout import completed_outcomes
+from jaxbn.causal._estimation._imputation import imputations
 from jaxbn.causal._estimation._instrument import as_effect, covariances, strength
-from jaxbn.causal._estimation._missing import completed_outcomes, imputations
 from jaxbn.causal._estimation._robust import doubly_robust
 from jaxbn.causal._estimation._sampling import Linearised, drawn, pooled
 from jaxbn.causal._estimation._serial import serial_blocks

@@ -16,7 +16,7 @@ from jaxbn.continuous.internal import FlexibleModel
 from jaxbn.core import Dataset, Domain
 from jaxbn.core.internal import Floats
 
-_FOLDS, _MOST_ROWS = 4, 8000
+_FOLDS = 4
 
 
 def family_prediction(terms: Terms, values: Floats, covariates: Names) -> Floats:

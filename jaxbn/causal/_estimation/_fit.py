@@ -5,6 +5,7 @@ without its group, follows from the leverages: exactly for a line, and to one Ne
 (Rad and Maleki 2020).
 """
 
+import copy
 import functools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -109,6 +110,15 @@ class Fit:
             if self.link is IDENTITY or self._loss() <= loss + 1e-13 * abs(loss):
                 break
         return float(move @ slope / self.unit)
+
+    def on(self, terms: Terms) -> "Fit":
+        return Fit(terms, self.outcomes, self.link, self.variances, self)
+
+    def drawn(self, rng: np.random.Generator) -> "Fit":
+        """With coefficients from the posterior, for predicting."""
+        other, noise = copy.copy(self), rng.normal(size=len(self.root)) @ self.root
+        other.coefficients = self.coefficients + np.sqrt(self.dispersion) * noise
+        return other
 
     def with_variances(self, variances: Mapping[Group, float]) -> "Fit":
         return Fit(self.terms, self.outcomes, self.link, variances, self)

@@ -35,6 +35,8 @@ def best_groups(fit: Fit, offered: Mapping[Group, float]) -> dict[Group, float]:
     basis = fit.root @ (fit.matrix * roots)
     known, scores, squares = basis @ matrix.T, matrix @ errors, fit.squares
     design_effects, freedom = _design_effects(terms, matrix, errors), fit.freedom
+    if fit.link is not LOGIT:
+        design_effects *= _relative_noise(fit, matrix)
 
     def trial(columns: Ints) -> tuple[Floats, Floats]:
         """The best gain and its variance, for [groups, width] columns."""
@@ -79,6 +81,16 @@ def best_groups(fit: Fit, offered: Mapping[Group, float]) -> dict[Group, float]:
         squares = max(squares - step @ step, 1e-9 * fit.squares)
         added[group] = min(variance * fit.unit, FREE)
     return added
+
+
+def _relative_noise(fit: Fit, matrix: Floats) -> Floats:
+    """[columns] the noise's variance in each one's own rows, if it grows with the prediction."""
+    weights = fit.terms.weights / fit.n_cases
+    scores = fit.predictor - weights @ fit.predictor
+    logs = np.log(fit.residuals**2 / fit.slopes + fit.dispersion / 100)
+    growth = (weights * scores) @ logs / (weights @ scores**2 + 1e-300)
+    noise, squares = np.exp((growth * scores).clip(-10, 10)), matrix**2
+    return np.asarray(squares @ noise / (weights @ noise) / (squares.sum(axis=1) + 1e-300))
 
 
 def _rests_on_outliers(terms: Terms, gains: Floats) -> bool:

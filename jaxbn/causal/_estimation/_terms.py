@@ -54,6 +54,18 @@ class Terms:
         other._blocks, other._orders = {}, {}
         return other
 
+    def with_cells(self, table: Dataset) -> "Terms":
+        """The same shapes on other cells, and the same weights if the rows are as many."""
+        other = copy.copy(self)
+        other.weights = self.weights if len(table) == len(self.weights) else table.weights
+        other._cells = {name: table.column(name) for name in table.variables}
+        other.table, other._blocks, other._orders = table, {}, {}
+        return other
+
+    def are_columns(self, group: Group) -> bool:
+        """Whether the group uses only the table's own variables."""
+        return all(name in self.table.domain for product in group for name, _ in product)
+
     def add(self, name: str, values: Floats, *, is_numeric: bool) -> None:
         """A variable that was worked out from the others."""
         self._cells[name] = values
@@ -84,7 +96,7 @@ class Terms:
         shares = cases.cumsum() / cases.sum()
         sums = np.bincount(places, self.weights * errors).cumsum()
         gains = (sums - shares * sums[-1]) ** 2 / (shares * (1 - shares) + _RAREST_STEP)
-        threshold = values[gains[:-1].argmax() :][:2].mean()
+        threshold = float(values[gains[:-1].argmax() :][:2].mean())
         shape, share = f"above {threshold!r}", shares[gains[:-1].argmax()]
         self.shapes(name)[shape] = lambda x: 2 * ((x[None] <= threshold) - share)
         return name, shape

@@ -1,7 +1,4 @@
-"""Missing confounders, which are imputed, and missing outcomes, which are weighted for."""
-
-import math
-from typing import Any
+"""Weighting for the cases that lack the outcome."""
 
 import numpy as np
 
@@ -10,41 +7,11 @@ from jaxbn.causal._estimation._selection import outcome_model, predictor
 from jaxbn.causal._estimation._terms import Terms
 from jaxbn.causal._graph import Names
 from jaxbn.causal._question import Question
-from jaxbn.continuous import Transform
-from jaxbn.core import Dag, Dataset, Domain, InputError
-from jaxbn.core.internal import Floats, listed, without_notices
-from jaxbn.inference import impute
-from jaxbn.learning import fit
-from jaxbn.learning.internal import Recipe
+from jaxbn.core import Dataset, InputError
+from jaxbn.core.internal import Floats, listed
 
-_IMPUTATIONS, _CASES_FOR_A_CELL = 10, 10
 _HOPELESS, _MOST_HOPELESS = 0.02, 0.1
 """At most this share of the cases may have so low a chance of showing the outcome."""
-
-
-def imputations(table: Dataset, covariates: Names, recipe: Recipe) -> list[Dataset]:
-    """Completions of a table whose other columns come after the covariates, in its order.
-
-    Each variable may depend on all before it. So the network that draws the cells holds whatever
-    relation the estimator looks for, and imputing does not weaken it (Bartlett et al. 2015).
-    """
-    first = [name for name in covariates if not np.isnan(table.column(name)).any()]
-    order = [*first, *(v for v in covariates if v not in first)]
-    order += [name for name in table.variables if name not in order]
-    arcs = [(a, b) for i, b in enumerate(order) if b not in first for a in order[:i]]
-    if not table.domain.numeric and _is_sparse(table):
-        # A network with a number in it may have flexible families in place of huge tables.
-        domain = Domain({**{v: table.domain.states(v) for v in table.variables}, "\0": Transform()})
-        table = table.padded(domain)
-        table = table.with_cells(np.where(np.arange(len(domain)) < len(order), table.values, 0))
-    how: dict[str, Any] = {"seed": recipe.seed, "device": recipe.device, "progress": False}
-    with without_notices():
-        network = fit(Dag(table.variables, arcs), table, score=recipe.score, **how)
-        return [*impute(network, table, copies=_IMPUTATIONS, **how).copies]
-
-
-def _is_sparse(table: Dataset) -> bool:
-    return math.prod(table.domain.sizes.tolist()) * _CASES_FOR_A_CELL > table.n_cases
 
 
 def completed_outcomes(

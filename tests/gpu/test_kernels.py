@@ -172,6 +172,23 @@ def test_a_large_family_is_keyed_on_the_device(device, monkeypatch):
     assert count_fault(data, [family], engine) is None
 
 
+def test_a_request_of_mixed_sizes_takes_few_launches_that_are_half_full(device):
+    rng = np.random.default_rng(0)
+    data = bn.Dataset(
+        bn.Domain({f"x{j:02}": "abc" for j in range(14)}), rng.integers(0, 3, (999, 14))
+    )
+    rows = place_rows(Cases.of(data), Engine(device=device, kernel="vmapped"))
+    counter = GpuCounter(rows, "vmapped", 2**30, grid=5)
+    masks = [mask << 1 for mask in range(2**13)]
+    dense = [(0, mask) for mask in masks if mask.bit_count() == 5][:90]
+    sparse = [(0, mask) for mask in masks if mask.bit_count() == 9][:9]
+    batches = [*counter.batches(dense + sparse)]
+    assert [key for each in batches for key in each.keys] == dense + sparse
+    assert [bool(each.observed) for each in batches] == [False, False, True]
+    assert 2 * sum(each.n_rows for each in batches) > sum(x.shape.table_rows for x in batches)
+    assert all(each.shape.chunk_rows == each.shape.table_rows for each in batches)
+
+
 def test_a_read_copies_only_its_rows_of_a_large_page(device, asia, fetches, monkeypatch):
     monkeypatch.setattr(_gpu, "_SHAPES", (SHAPE._replace(families=128),))
     families = [(c, m) for c in range(8) for m in range(12) if not m >> c & 1]

@@ -101,7 +101,7 @@ class CpuCounter(DeviceCounter):
             if self._shares_sparse_passes:
                 places = min(shape.families, _MOST_CASE_KEYS // rows.padded_rows)
                 sparse = sparse._replace(families=max(sparse.families, places))
-            yield from sparse_batches(rows, large, sparse, min(sparse.families, most))
+            yield from sparse_batches(rows, large, [sparse], min(sparse.families, most))
 
     def keying(self, batch: Batch) -> PassKeys | CaseKeys:
         if not batch.observed:

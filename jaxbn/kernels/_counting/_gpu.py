@@ -36,8 +36,8 @@ _SHAPES = tuple(
 but each shape costs a compilation."""
 _FEWEST_PLACES_CUT = 64
 """Fewer places for families would save less time than their compilation takes."""
-_FLOATS_PER_SCORED_CELL = 4
-"""An allowance for a cell's count, its term, and what XLA may keep between them."""
+_FLOATS_PER_VALUE = 2
+"""An allowance for a cell's count and for each of its terms, with what XLA may keep beside them."""
 _MOST_CASES_KEYED = 2**27
 """Past this many families times cases a launch is long anyway, and sparse keys are bulky."""
 
@@ -55,20 +55,25 @@ class GpuCounter(DeviceCounter):
     runs_beside_host = True
 
     def __init__(self, rows: EncodedRows, kernel: Kernel, memory: int, grid: int = 1) -> None:
-        def fits(shape: BatchShape) -> bool:
-            scored = _FLOATS_PER_SCORED_CELL * shape.chunk_rows * grid
-            per_column = 2 * shape.table_rows + scored + 2 * shape.families * grid
-            return 8 * per_column * rows.n_state_columns <= memory
-
         self.rows, self._digits = rows, weight_digits(rows) if kernel == "product" else 0
-        self.shapes, self._memory = _SHAPES, memory
-        while not fits(self.shapes[-1]) and self.halve():
+        self.shapes, self._memory, self._grid = _SHAPES, memory, grid
+        while not self._fits(self.shapes[-1], memory) and self.halve():
             self._memory = memory  # only the tables are too large
         most = most_families(rows)
         self.shapes = tuple(s._replace(families=min(s.families, most)) for s in self.shapes)
 
+    def _fits(self, shape: BatchShape, memory: int) -> bool:
+        scored = _FLOATS_PER_VALUE * shape.chunk_rows * (1 + self._grid)
+        per_column = 2 * shape.table_rows + scored + 2 * shape.families * self._grid
+        return 8 * per_column * self.rows.n_state_columns <= memory
+
+    def _in_one_chunk(self, shape: BatchShape) -> BatchShape:
+        """Each chunk takes several launches, so a table is scored whole where memory allows it."""
+        whole = shape._replace(chunk_rows=shape.table_rows)
+        return whole if self._fits(whole, self._memory) else shape
+
     def batches(self, families: Sequence[Family]) -> Iterator[Batch]:
-        rows, shapes = self.rows, self.shapes
+        rows, shapes = self.rows, [*map(self._in_one_chunk, self.shapes)]
         keys = np.array([key for key, _ in families], np.int64)
         n_bytes = -(-rows.width // 8)
         masks = np.frombuffer(b"".join([m.to_bytes(n_bytes, "little") for _, m in families]), "u1")
@@ -81,18 +86,17 @@ class GpuCounter(DeviceCounter):
         most_cells = max(MOST_DENSE_CELLS, rows.padded_rows)
         fits = (cells <= most_cells) & (needed <= shapes[-1].table_rows)
 
-        dense, start = np.flatnonzero(fits), 0
+        dense, start, launched = np.flatnonzero(fits), 0, 0
         ends = np.concatenate([[0], needed[dense].cumsum()])
         while start < len(dense):
-            shape, stop = _next_batch(shapes, ends, start)
-            picked, start = dense[start:stop], stop
+            shape, stop = _next_batch(shapes, ends, start, launched)
+            picked, start, launched = dense[start:stop], stop, launched + shape.table_rows
             chosen = [families[i] for i in picked.tolist()]
             yield _dense_batch(rows, shape, chosen, keys[picked], is_parent[picked], states[picked])
 
         large = [Entry.of(rows.sizes, families[i]) for i in np.flatnonzero(~fits).tolist()]
-        sparse = [sparse_shape(each) for each in shapes]
-        shape = next((each for each in sparse if each.families >= len(large)), sparse[-1])
-        yield from sparse_batches(rows, large, shape, shape.families)
+        sparse = [self._in_one_chunk(sparse_shape(each)) for each in self.shapes]
+        yield from sparse_batches(rows, large, sparse, sparse[-1].families)
 
     def keying(self, batch: Batch) -> FamilyKeys | CaseKeys:
         if batch.observed:
@@ -146,11 +150,15 @@ def most_families(rows: EncodedRows) -> int:
     return padded_size(_MOST_CASES_KEYED // (2 * rows.padded_rows), least=16)
 
 
-def _next_batch(shapes: Sequence[BatchShape], ends: Ints, start: int) -> tuple[BatchShape, int]:
+def _next_batch(
+    shapes: Sequence[BatchShape], ends: Ints, start: int, launched: int
+) -> tuple[BatchShape, int]:
     """The shape for the families from `start` on, and where its batch stops.
 
-    Among the shapes that take more of them than any smaller one, it is the largest that they fill
-    by half, or else the smallest. `ends` has the table rows that come before each family.
+    Among the shapes that take more of them than any smaller one, it is the largest that leaves
+    the request's launches half full, or else the smallest. So a remainder takes one launch, and not
+    one of each size. `ends` has the table rows that come before each family, and `launched` those
+    of the earlier batches' shapes.
     """
     taken: list[tuple[BatchShape, int]] = []
     for shape in shapes:
@@ -161,7 +169,7 @@ def _next_batch(shapes: Sequence[BatchShape], ends: Ints, start: int) -> tuple[B
     half_full = [
         (shape, stop)
         for shape, stop in taken
-        if 2 * (ends[stop] - ends[start]) >= shape.table_rows or 2 * (stop - start) > shape.families
+        if 2 * ends[stop] >= launched + shape.table_rows or 2 * (stop - start) > shape.families
     ]
     shape, stop = half_full[-1] if half_full else taken[0]
     # Large families need few places, and an empty place still passes over the cases.

@@ -66,9 +66,12 @@ def observed_states(rows: EncodedRows, entry: Entry) -> Observed:
 
 
 def sparse_batches(
-    rows: EncodedRows, entries: Sequence[Entry], shape: BatchShape, most: int
+    rows: EncodedRows, entries: Sequence[Entry], shapes: Sequence[BatchShape], most: int
 ) -> Iterator[Batch]:
-    """Batches of at most `most` families. One that outgrows the shape gets a longer table."""
+    """Batches of at most `most` families, each in the first of the rising shapes that holds it.
+
+    A family that outgrows the last shape gets a longer table.
+    """
     observed: dict[tuple[Family, int], Observed] = {}
 
     def numbered() -> Iterator[Entry]:
@@ -76,7 +79,10 @@ def sparse_batches(
             observed[entry.family, entry.replicate] = each = observed_states(rows, entry)
             yield each.entry
 
-    for group in filled(numbered(), shape.table_rows, most):
+    for group in filled(numbered(), shapes[-1].table_rows, most):
+        used = sum(entry.table_rows for entry in group)
+        fitting = (s for s in shapes if s.table_rows >= used and s.families >= len(group))
+        shape = next(fitting, shapes[-1])
         first, table_rows = group[0], shape.table_rows
         while table_rows < first.table_rows:
             table_rows *= 4

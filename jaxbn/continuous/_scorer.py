@@ -153,6 +153,9 @@ class LocalModelScorer(Scorer):
             return None
         return GaussianNeighbours(first._linear, first._prior, first.max_parents)
 
+    def lenient(self, *, is_dense: bool) -> Scorer | None:
+        return None if self._discrete is None else self._discrete.lenient(is_dense=is_dense)
+
     def structure_prior_terms(self, families: Sequence[Family]) -> Floats | float:
         return 0.0 if self._prior is None else self._prior.extensions(families)
 

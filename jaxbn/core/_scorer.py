@@ -199,8 +199,10 @@ class Scorer(abc.ABC):
         """
         return None
 
-    def independence_tests(self) -> Any:
-        """Internal: `kernels.IndependenceTests` on the scorer's table, if it counts one."""
+    def lenient(self, *, is_dense: bool) -> "Scorer | None":
+        """Internal: a stand-in that charges less for parameters, if a family can pay for them when
+        its parts cannot. `is_dense` describes the best graph so far. It may lack some variables.
+        """
         return None
 
     def bulk_reader(self) -> BulkReader:

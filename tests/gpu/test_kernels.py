@@ -175,7 +175,7 @@ def test_a_large_family_is_keyed_on_the_device(device, monkeypatch):
 def test_a_request_of_mixed_sizes_takes_few_launches_that_are_half_full(device):
     rng = np.random.default_rng(0)
     data = bn.Dataset(
-        bn.Domain({f"x{j:02}": "abc" for j in range(14)}), rng.integers(0, 3, (999, 14))
+        bn.Domain({f"x{j:02}": range(3) for j in range(14)}), rng.integers(0, 3, (999, 14))
     )
     rows = place_rows(Cases.of(data), Engine(device=device, kernel="vmapped"))
     counter = GpuCounter(rows, "vmapped", 2**30, grid=5)

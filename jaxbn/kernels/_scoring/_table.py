@@ -92,10 +92,16 @@ def scoring(
         columns, runs, run_facts, batch.facts, batch.is_parent, priors, lookup, zeros
     )
     chunk_rows = batch.shape.chunk_rows
+    if lookup is not None:  # the terms are then data, so formulas can share a program
+        formula = formula._replace(term=_looked_up, components=(1.0,) * len(formula.components))
     if rows.uses_cpu_kernel:
         fitting = _MOST_TERMS_AT_A_TIME // (grid * rows.n_state_columns)
         chunk_rows = min(chunk_rows, padded_size(fitting, least=2))
     return Reduction(_TableScorer(formula, chunk_rows, grid, rows.uses_cpu_kernel), operands)
+
+
+def _looked_up(cells: Cells) -> jax.Array:
+    raise AssertionError("this term is in a `Lookup`")
 
 
 @functools.lru_cache(maxsize=16)

@@ -45,6 +45,7 @@ from jaxbn.scores._cache._sources import (
     table_for,
 )
 from jaxbn.scores._cache._store import INDEX_BYTES_PER_FAMILY, Read, Store, read_all
+from jaxbn.scores._held_out import HeldOut
 from jaxbn.scores._oversize import oversize_advice
 from jaxbn.scores._reading import read_for
 
@@ -247,6 +248,12 @@ class ScoreCache(Scorer):
 
     def without_prior_tables(self) -> Scorer | None:
         return None if self._joint is None else self._stand_in(SCORES.find("auto")(), source_for)
+
+    def lenient(self, *, is_dense: bool) -> Scorer | None:
+        # A rising price is low for a row with one outcome, and only large families have many such.
+        if self._score.price == "stays" or (self._score.price == "rises" and not is_dense):
+            return None
+        return self._stand_in(HeldOut(), lambda *x: source_for(*x)._replace(structure_prior=None))
 
     def equivalent(self) -> Scorer:
         """Internal: the cache for a search over equivalence classes. A score that the user chose

@@ -68,6 +68,7 @@ class BDe(DirichletScore):
     """
 
     can_choose_ess = True
+    price = "rises"
 
     def __init__(
         self,

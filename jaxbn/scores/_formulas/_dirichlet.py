@@ -199,6 +199,8 @@ class BDs(DirichletScore):
         BDs(ess=10.0)
     """
 
+    price = "rises"
+
     def __init__(
         self,
         *,

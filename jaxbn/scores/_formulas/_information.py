@@ -41,6 +41,7 @@ class PenalisedLikelihood(Score):
     """The maximised log-likelihood less `_penalty`."""
 
     likelihood_equivalent = is_penalised_likelihood = True
+    price = "stays"
     column_needs: Columns = "any"
     _penalty: ClassVar[Callable[[FamilySizes], jax.Array] | None] = None
 

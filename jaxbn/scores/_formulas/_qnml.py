@@ -56,6 +56,7 @@ class QNML(PenalisedLikelihood):
 
     _penalty = _quotient
     chooses_exponents = True
+    price = "falls"
 
     def exponents(self, domain: Domain, child: str, parents: Sequence[str]) -> Floats:
         """The exponents before any case is seen. In a fitted table they depend on its counts."""

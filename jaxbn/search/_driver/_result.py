@@ -14,7 +14,7 @@ STOP_REASONS: dict[str, str] = {
     "optimal": "no structure that this search covers scores higher",
     "local_maximum": "no single change raises the score",
     "converged": "further steps had stopped finding anything better",
-    "unsettled": "it had taken its steps, but independent starts disagree; a time limit would help",
+    "unsettled": "it had taken its steps, but may have missed something; a time limit would help",
     "finished": "it had taken all its steps",
     "time_limit": "the time limit was reached",
     "interrupted": "it was interrupted",
@@ -57,7 +57,7 @@ class SearchResult(Displayable):
         top: The structures kept, best first.
         trace: The search's path, thinned to at most 2,000 points.
         stop_reason: "optimal", "local_maximum", "converged" (by the search's own rule),
-            "unsettled" (independent starts disagree, so a time limit would help), "finished" (all
+            "unsettled" (it may have missed something, so a time limit would help), "finished" (all
             its steps), "time_limit" or "interrupted".
         seconds: How long the search took.
         approximate: Whether the log scores are estimates, because the prior network, or a
@@ -115,7 +115,7 @@ class SearchResult(Displayable):
             f"\n\nUndecided in direction, {len(edges)} link{'s' * (len(edges) > 1)}:{links}"
             * bool(edges)
         )
-        advice = "\n\nIndependent starts disagree, so a time_limit would help the search."
+        advice = "\n\nThe search is unsettled, so a time_limit would help it."
         advice *= self.stop_reason == "unsettled"
         return f"Structure, {len(shown.arcs)} arcs:\n{lines}{undecided}{advice}"
 

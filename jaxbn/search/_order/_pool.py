@@ -39,7 +39,7 @@ BEST_ADDITIONS, _BEST_ACYCLIC_ADDITIONS = 8, 3
 """How many of the additions that raise a set's score are kept: the best of all, and the best of
 those that would close no cycle in the present graph."""
 
-_GRAIN = 1024
+GRAIN = 1024
 """Choices that only steer the search round scores to this many tolerances, so that rounding errors,
 which differ between devices, hardly ever change them."""
 
@@ -108,7 +108,7 @@ class Pool:
         self.child = self.rows % self.n
         self.allowed = np.vstack([run.space.allowed for run in runs])
         self.tolerance = np.repeat([run.tolerance for run in runs], self.n)
-        self.grain = _GRAIN * self.tolerance
+        self.grain = GRAIN * self.tolerance
         self.max_parents = np.repeat([run.space.max_parents for run in runs], self.n)
         self.neighbours: Ints = self.child[:, None].repeat(SLOTS, axis=1)
         self.slot = np.full((len(self.rows), self.n), SLOTS, np.uint8)

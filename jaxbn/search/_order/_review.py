@@ -5,15 +5,17 @@ When a round gains nothing, chains start afresh from random orders. What they fi
 two *agree* and the search can end. If it is better, the search goes on from there. Otherwise the
 search takes its usual rounds, and more for as long as they gain much, and ends as `unsettled`.
 
-All chains share their blind spots, so regions and dives get a last try before a search ends.
+All chains share their blind spots, so regions and dives get a last try before a search ends. If
+dives have found families at the limit of what they can see, it ends as `unsettled` in any case.
 """
 
+import math
 import random
 
 from jaxbn._deferred import kernels
-from jaxbn.core.internal import SLOTS
+from jaxbn.core.internal import SLOTS, bits
 from jaxbn.search._driver import Run, StopReason
-from jaxbn.search._order._dives import dived
+from jaxbn.search._order._dives import dived, is_dense
 from jaxbn.search._order._graphs import ScoredGraph
 from jaxbn.search._order._rounds import Round, Rounds
 
@@ -34,11 +36,11 @@ _MOST_VARIABLES_TO_PERSIST = 1024
 _MOST_TRIES = 2
 """Fresh chains on a large domain are slow, so they are tried only so often before the end."""
 
-_DENSE = 2
-"""With so many parents for each variable, a graph of tables is likely to hide large families."""
+_FIRST_EFFORT, _EFFORT_IF_DENSE, _EFFORT_IF_HIDING, _MOST_EFFORT = 2**7, 2**9, 2**11, 2**16
+"""Of a dive. Only a search with a time limit makes enough of them to reach the last."""
 
-_FIRST_EFFORT, _MOST_EFFORT, _GAIN_WORTH_EFFORT = 2**14, 2**18, 20.0
-"""Of a dive. One that gains so many nats shows that families hide, so the next is wider."""
+_GAIN_IF_HIDING = 20.0
+"""In nats. A dive that gains so much shows that families hide."""
 
 
 class Review:
@@ -63,6 +65,7 @@ class Review:
         self._idle = 0  # successive rounds under the true score that gained nothing
         self._tries = 0
         self._effort, self._next_dive = _FIRST_EFFORT, 0
+        self._may_hide_more = False
 
     def verdict(self, search: Rounds, i: int, plan: Round) -> StopReason | None:
         """After a round of search `i` of a batch: why it can end now, or None if it cannot."""
@@ -86,7 +89,7 @@ class Review:
             better = better.merged(search.with_regions_solved(i, better, self._rng))
         better = self._dived(better)
         if better.log_score <= scores[-1] + tolerance:
-            return "converged" if lead <= tolerance else "unsettled"
+            return "converged" if lead <= tolerance and not self._may_hide_more else "unsettled"
         search.go_on_from(i, better)
         scores[-1], self._rival, self._idle, self._tries = better.log_score, None, 0, 0
         return "unsettled" if self._is_spent() else None
@@ -105,14 +108,24 @@ class Review:
     def _dived(self, graph: ScoredGraph) -> ScoredGraph:
         """After a dive in vain, the next is twice as wide and waits for twice as many rounds."""
         run, done = self._run, len(self._scores)
-        is_dense = sum(mask.bit_count() for mask in graph.parents) >= _DENSE * run.n
         if run.n <= TINY_DOMAIN or done < self._next_dive:
             return graph
-        if not (is_dense or done > _MOST_ROUNDS):
-            return graph
+        if is_dense(graph):
+            self._effort = max(self._effort, _EFFORT_IF_DENSE)
         found = dived(run, graph, self._effort)
-        if found.log_score > graph.log_score + _GAIN_WORTH_EFFORT:
-            self._effort = min(4 * self._effort, _MOST_EFFORT)
+        if found.log_score > graph.log_score + _GAIN_IF_HIDING:
+            self._effort = max(self._effort, _EFFORT_IF_HIDING)
+            self._may_hide_more |= _has_more_cells_than_cases(run, found)
         elif found.parents == graph.parents:
             self._effort, self._next_dive = min(2 * self._effort, _MOST_EFFORT), 2 * done
         return found
+
+
+def _has_more_cells_than_cases(run: Run, graph: ScoredGraph) -> bool:
+    """The parts of such a family show so little that a dive can miss it."""
+    table = run.scorer.observed_table
+    assert table is not None
+    domain = table.domain
+    sizes = [1 if name in domain.numeric else len(domain.states(name)) for name in run.space.names]
+    families = (bits(mask | 1 << v) for v, mask in enumerate(graph.parents))
+    return any(math.prod(sizes[j] for j in each) > table.n_cases for each in families)

@@ -6,6 +6,7 @@ import pytest
 
 import jaxbn as bn
 from jaxbn import kernels
+from jaxbn.scores import _held_out
 from jaxbn.scores.internal import replicate_caches
 from jaxbn.search import Auto
 from jaxbn.search._driver import Run, RunOptions, drive_together
@@ -58,15 +59,53 @@ def test_a_dense_start_keeps_the_constraints_beside_a_category_and_a_copy(dense)
     assert max(len(found.dag.parents(name)) for name in table) == 6
 
 
-def test_a_dive_finds_a_family_of_which_no_small_part_helps(monkeypatch):
-    rng = np.random.default_rng([5, 40, 6])
-    table, true = GRAPHS["discrete_table"](
-        GRAPHS["random_arcs"]("random", 40, 6, rng), 10_000, 3, rng
-    )
-    cache = bn.ScoreCache(bn.read_table(table))
-    assert Auto().run(cache).log_score > cache.log_score(true) - 10
+def hiding(n_parents, states, seed):
+    """Of 24 variables that are otherwise independent, the last has a table of unrelated rows."""
+    rng = np.random.default_rng(seed)
+    table = {f"x{i:02}": rng.integers(states, size=5000) for i in range(23)}
+    parents = sorted(rng.choice([*table], n_parents, replace=False).tolist())
+    row = np.ravel_multi_index([table[name] for name in parents], [states] * n_parents)
+    ends = rng.dirichlet([0.5] * states, states**n_parents).cumsum(axis=1)[row, :-1]
+    return table | {"y": (rng.random((5000, 1)) > ends).sum(axis=1)}, parents
+
+
+@pytest.mark.parametrize("beside", [{}, {"size": np.random.default_rng(0).normal(size=5000)}])
+def test_a_dive_finds_a_family_of_which_no_small_part_helps_in_a_sparse_graph(beside, monkeypatch):
+    table, parents = hiding(7, 3, seed=0)
+    found = bn.learn(table | beside)
+    assert sorted(found.dag.arcs) == [(name, "y") for name in parents]
     monkeypatch.setattr(_review, "dived", lambda run, graph, effort: graph)
-    assert Auto().run(cache).log_score < cache.log_score(true) - 100
+    assert bn.learn(table | beside).log_score < found.log_score - 100
+
+
+def test_a_dive_keeps_the_constraints():
+    table, parents = hiding(7, 3, seed=0)
+    found = bn.learn(table, forbid=[(parents[0], "y")], require=[(parents[1], "y")], max_parents=6)
+    assert set(found.dag.parents("y")) == set(parents[1:])
+
+
+def test_a_dive_finds_the_rest_of_a_family_of_which_a_few_members_pay():
+    rng = np.random.default_rng([102, 30, 8])
+    arcs = GRAPHS["random_arcs"]("random", 30, 8, rng)
+    table, true = GRAPHS["discrete_table"](arcs, 10_000, 3, rng)
+    cache = bn.ScoreCache(bn.read_table(table))
+    found = Auto().run(cache)
+    assert found.log_score > cache.log_score(true) - 10
+    assert found.stop_reason == "unsettled"  # nine parents have more states than there are cases
+
+
+def test_the_lenient_score_is_the_likelihood_of_each_case_given_the_others():
+    codes = np.random.default_rng(0).integers(0, 3, (40, 3))
+    cache = bn.ScoreCache(dict(zip("abc", codes.T, strict=True)))
+    same_row = (codes[:, None, 1:] == codes[:, 1:]).all(axis=2) & ~np.eye(40, dtype=bool)
+    same_cell = same_row & (codes[:, None, 0] == codes[:, 0])
+    each = [
+        np.prod((same_cell.sum(axis=1) + a) / (same_row.sum(axis=1) + 3 * a))
+        for a in _held_out._EXPONENTS
+    ]
+    found = cache.lenient(is_dense=False).family_score("a", ["b", "c"])
+    assert found == pytest.approx(np.log(np.mean(each)), abs=1e-9)
+    assert cache.family_score("a", ["b", "c"]) != pytest.approx(found)
 
 
 def test_a_search_ends_early_if_its_starts_agree_and_in_a_batch_too():

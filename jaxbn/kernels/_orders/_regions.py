@@ -9,6 +9,7 @@ first. So each candidate set *needs* some of the region, and is usable once they
 """
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ from jaxbn.kernels._runtime import (
     fetch,
     float64,
     map_on_cores,
+    n_cores,
     on_host,
     pick,
     random_bits,
@@ -67,14 +69,19 @@ def solve_regions(candidates: Candidates, place: Ints, choice: Ints, seed: int) 
     place = np.append(place, np.arange(n, len(choice)))
     graph = on_host((candidates, np.argsort(place).astype(np.int32), choice.astype(np.int32)))
 
-    def launch(i: int) -> Any:
-        own = padded[i].astype(np.int32), np.uint32((seed + i) % 2**32)
+    def launch(span: tuple[int, int]) -> Any:
+        i, start = divmod(span[0], REGIONS_PER_LAUNCH)
+        stop = start + span[1] - span[0]
+        own = padded[i].astype(np.int32), np.uint32((seed + i) % 2**32), np.int32([start, stop])
         with compiled_once((_launch, len(choice))), float64():
             started = _launch(*graph, *own)
-        return fetch(started)
+        return [each[start:stop] for each in fetch(started)]
 
-    found = map_on_cores(launch, range(len(padded)))
-    return Regions(*(np.vstack(each)[:n] for each in zip(*found, strict=True)))
+    # Each core gets an equal share. A launch draws all its regions, so the shares change nothing.
+    shares = np.arange(n_cores() + 1) * n // n_cores()
+    ends = np.union1d(shares, np.arange(0, n, REGIONS_PER_LAUNCH)).tolist()
+    found = map_on_cores(launch, [*itertools.pairwise(ends)])
+    return Regions(*map(np.vstack, zip(*found, strict=True)))
 
 
 @functools.partial(jax.jit, compiler_options=ONE_KERNEL_OPTIONS)
@@ -85,13 +92,18 @@ def _launch(
     choice: jax.Array,
     centres: jax.Array,
     seed: jax.Array,
+    span: jax.Array,
 ) -> Regions:
+    """Draw a region around each centre, and solve those from `span[0]` up to `span[1]`."""
     parents = pick(known.masks, choice)
     members, own_bits = _draw(known, parents, centres, seed)
     regions = members.T, _needs_of_variables(known, parents, order, own_bits).T
+
     # One region at a time, so that its tables stay in the CPU's cache.
-    chosen = lax.map(lambda each: _best_sets(known, choice, *each), regions)
-    return Regions(members.T, chosen)
+    def solve(i: jax.Array, chosen: jax.Array) -> jax.Array:
+        return with_rows(chosen, i, _best_sets(known, choice, *(row_at(x, i) for x in regions)))
+
+    return Regions(members.T, lax.fori_loop(span[0], span[1], solve, jnp.zeros_like(members.T)))
 
 
 def _best_sets(

@@ -5,6 +5,7 @@ rows by the family's joint state, and sums the score's terms. It takes the famil
 reads only the rows of the table that each one uses.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -25,6 +26,9 @@ _CHUNK_ROWS = 16
 """How many of a table's rows a CPU scores at a time. A small family has about so many."""
 _TABLE_ROWS = 3 * MOST_DENSE_CELLS // 2 + _CHUNK_ROWS
 """Room for the cells, the states of the parents, and two empty rows."""
+
+_MEMBERS_AT_ONCE = 5
+"""Most families have no more. The constant variable stands in for any that they lack."""
 
 _barrier: Any = lax.optimization_barrier
 
@@ -202,6 +206,8 @@ class NeighbourKernel(NamedTuple):
             pairs = _barrier(of_words.T.reshape(-1, 2))
             return jnp.where(column < WORD, pairs[:, :1], pairs[:, 1:])
 
+        # Tied to the words, the weights are not spread over a whole array before the groups' loop.
+        words, weights = _barrier((words, weights))
         one_hot = (by_column(words) >> column % WORD & np.uint32(1)).astype(weights.dtype)
         one_hot *= by_column(jnp.broadcast_to(weights, words.shape))
         weighted: jax.Array = _barrier(one_hot).reshape(-1, len(columns[0]))
@@ -211,12 +217,16 @@ class NeighbourKernel(NamedTuple):
         """Each case's cell of a family."""
         members, strides = row_at(families.members, family), row_at(families.strides, family)
 
-        def add(i: Any, keys: jax.Array) -> jax.Array:
-            return keys + row_at(codes, row_at(members, i)).astype(np.int32) * row_at(strides, i)
+        def part(i: Any) -> jax.Array:
+            states = row_at(codes, row_at(members, i)).astype(np.uint16)
+            return states * row_at(strides, i).astype(np.uint16)
 
-        keys: jax.Array = row_at(codes, members[0]).astype(np.int32)
+        # Few passes over narrow keys leave the cache to the one-hot rows.
+        keys = functools.reduce(lax.add, map(part, range(_MEMBERS_AT_ONCE)))
         n_parents = row_at(families.sizes.n_parents, family)[-1].astype(np.int32)
-        summed: jax.Array = lax.fori_loop(np.int32(1), n_parents + 1, add, keys)
+        summed: jax.Array = lax.fori_loop(
+            np.int32(_MEMBERS_AT_ONCE), n_parents + 1, lambda i, keys: keys + part(i), keys
+        )
         return summed
 
 

@@ -11,15 +11,12 @@ first run of a shape includes compilation.
 
 import argparse
 import json
-import os
 import time
-from pathlib import Path
 
 import numpy as np
+from parts.pages import PAGE, REFERENCE, rewrite
 
 import jaxbn as bn
-
-REFERENCE = Path(os.environ.get("JAXBN_REFERENCE_DATA", Path(__file__).parents[3] / "shared"))
 
 
 def first_columns(path, count, **reading):
@@ -60,8 +57,7 @@ def timed(name, **options):
     make, score = PROBLEMS[name]
     table, began, cpu_began = make(), time.perf_counter(), time.process_time()
     result = bn.search.mcmc(table, score=score, progress=False, **options)
-    seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_began
-    return result, f"{name}: {seconds:.1f} s ({cpu_seconds:.1f} of CPU)"
+    return result, time.perf_counter() - began, time.process_time() - cpu_began
 
 
 def greatest_difference(*results):
@@ -69,33 +65,43 @@ def greatest_difference(*results):
 
 
 def exact(name, _):
-    result, line = timed(name, method="exact")
-    line += f", log evidence {result.log_evidence:.3f}"
+    result, seconds, cpu_seconds = timed(name, method="exact")
+    line = f"{seconds:.1f} s ({cpu_seconds:.1f} of CPU), log evidence {result.log_evidence:.3f}"
     if known := json.loads((REFERENCE / "expected/arc_posteriors.json").read_text()).get(name):
         arcs = {(parent, child): p for parent, child, p in known["arcs"]}
         error = greatest_difference(arcs, result.arc_probabilities())
         line += f" against {known['log_evidence']}, greatest error {error:.1e}"
-    print(line, flush=True)
+    return [name, line]
 
 
-def sampled(name, seed):
-    result, line = timed(name, method="sample", seed=seed)
-    error = max(each.standard_error for each in result.arc_estimates)
-    line += f", seed {seed}, {result.n_samples:,} samples, greatest standard error {error:.3f}"
-    return result.arc_probabilities(), line
+def sampled(name, seeds):
+    """Each seed's arcs, and a row's first cells."""
+    runs = []
+    for seed in seeds:
+        result, *times = timed(name, method="sample", seed=seed)
+        runs.append((result.arc_probabilities(), result.converged, *times))
+        print(f"{name}, seed {seed}: {result.n_samples:,} samples in {times[0]:.0f} s", flush=True)
+    arcs, converged, *times = zip(*runs, strict=True)
+    spans = (f"{min(each):.0f} to {max(each):.0f}" for each in times)
+    return arcs, [name, len(result.dag.variables), f"{sum(converged)} of {len(runs)}", *spans]
 
 
 def sample(name, seeds):
-    truth = timed(name, method="exact")[0].arc_probabilities()
-    for arcs, line in (sampled(name, seed) for seed in seeds):
-        print(f"{line}, greatest error {greatest_difference(truth, arcs):.3f}", flush=True)
+    truth, (found, cells) = timed(name, method="exact")[0].arc_probabilities(), sampled(name, seeds)
+    return [*cells, f"{max(greatest_difference(truth, arcs) for arcs in found):.3f}"]
 
 
 def agree(name, seeds):
-    found = []
-    for arcs, line in (sampled(name, seed) for seed in seeds):
-        found.append(arcs)
-        print(f"{line}, greatest difference so far {greatest_difference(*found):.3f}", flush=True)
+    found, cells = sampled(name, seeds)
+    return [*cells, f"{greatest_difference(*found):.3f}"]
+
+
+def write_row(block, cells):
+    """Put a row into a table of the manual, in place of any with the same name."""
+    text = PAGE.read_text("utf-8").split(f"<!-- {block} -->")[1].split(f"<!-- /{block} -->")[0]
+    rows = {line.split("|")[1].strip(): line for line in text.strip().splitlines()}
+    rows[cells[0]] = f"| {' | '.join(map(str, cells))} |"
+    rewrite(PAGE, block, "\n".join(rows.values()))
 
 
 def main() -> None:
@@ -104,9 +110,15 @@ def main() -> None:
     parser.add_argument("task", choices=tasks)
     parser.add_argument("tables", nargs="+", choices=PROBLEMS)
     parser.add_argument("--seeds", type=int, default=1, help="how many seeds")
+    parser.add_argument("--write", action="store_true", help="put the figures in the manual")
     args = parser.parse_args()
+    if args.write and args.task == "exact":
+        parser.error("--write is for sample and agree")
     for name in args.tables:
-        tasks[args.task](name, range(args.seeds))
+        cells = tasks[args.task](name, range(args.seeds))
+        print(*cells, sep=" | ", flush=True)
+        if args.write:
+            write_row(f"posterior {args.task}", cells)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 from jaxbn.core._arrays import Bools, Floats
 from jaxbn.core._bitsets import mask_of

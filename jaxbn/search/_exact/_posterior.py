@@ -23,7 +23,7 @@ _SECONDS_PER_TERM = 2e-8
 """A rough cost on a CPU. The device is left out, so that every machine chooses the same method."""
 
 _SECONDS_PER_MIXED_FAMILY = 1e-3
-"""Under a named score, families that mix numbers with categories are fitted one by one."""
+"""Such a family needs several regressions under the auto score, and its own fit under another."""
 
 
 class ExactPosterior(NamedTuple):

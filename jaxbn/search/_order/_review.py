@@ -36,7 +36,10 @@ _MOST_VARIABLES_TO_PERSIST = 1024
 _MOST_TRIES = 2
 """Fresh chains on a large domain are slow, so they are tried only so often before the end."""
 
-_FIRST_EFFORT, _EFFORT_IF_DENSE, _EFFORT_IF_HIDING, _MOST_EFFORT = 2**7, 2**9, 2**11, 2**16
+_HOPELESS = 20.0
+"""In nats. On a large domain, a rival that lies so far behind does not catch up in one try."""
+
+_FIRST_EFFORT, _EFFORT_IF_DENSE, _EFFORT_IF_HIDING, _MOST_EFFORT = 2**7, 2**8, 2**11, 2**16
 """Of a dive. Only a search with a time limit makes enough of them to reach the last."""
 
 _GAIN_IF_HIDING = 20.0
@@ -78,10 +81,8 @@ class Review:
         if not (is_spent or (is_idle and self._is_free and may_try)):
             return None
 
-        self._tries += 1
-        rival = search.from_fresh_starts(i, self.starts, self._rng)
-        self._rival = rival = rival if self._rival is None else self._rival.merged(rival)
-        self.starts, lead = [], scores[-1] - rival.log_score
+        rival = self._challenged(search, i, is_spent)
+        lead = scores[-1] - rival.log_score
         if lead > tolerance and not is_spent:
             return None
         better = search.best[i].merged(rival)
@@ -93,6 +94,16 @@ class Review:
         search.go_on_from(i, better)
         scores[-1], self._rival, self._idle, self._tries = better.log_score, None, 0, 0
         return "unsettled" if self._is_spent() else None
+
+    def _challenged(self, search: Rounds, i: int, is_spent: bool) -> ScoredGraph:
+        """The rival after one more try, unless that is slow and could not change the verdict."""
+        run, rival = self._run, self._rival
+        is_last = is_spent and run.time_limit == math.inf and run.n >= FEWEST_FOR_REGIONS
+        if rival is None or not is_last or self._scores[-1] - rival.log_score < _HOPELESS:
+            found = search.from_fresh_starts(i, self.starts, self._rng)
+            self._rival = rival = found if rival is None else rival.merged(found)
+            self.starts, self._tries = [], self._tries + 1
+        return rival
 
     def _is_spent(self) -> bool:
         scores, n = self._scores, self._run.n

@@ -71,7 +71,9 @@ def measure(name, trees, seconds):
 def worker(name, tree):
     """A process that runs the job once by itself, and then whenever it is asked to."""
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"PYTHONPATH": str(tree), "XDG_CACHE_HOME": folder}
+        # The caller's path may hold a package that only the earlier commit needs.
+        path = os.pathsep.join(filter(None, [str(tree), os.environ.get("PYTHONPATH")]))
+        environment = os.environ | {"PYTHONPATH": path, "XDG_CACHE_HOME": folder}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         command = [sys.executable, str(Path(__file__).with_name("parts") / "jobs.py"), name]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 Centre = Dag | Network | str | Literal["empty"] | None
 ArcWeights = Mapping[Arc, float] | None
 Counting = Callable[[Dag, Dataset], Mapping[str, Floats]]
+Price = Literal["falls", "stays", "rises"]
 Kappa = float | Literal["auto"]
 
 SCORES = Registry("score")
@@ -66,7 +67,7 @@ class DecomposableScore(abc.ABC):
 
     is_bayesian = False  # whether it is the marginal likelihood under its own `fitting_priors`
     is_penalised_likelihood = False  # whether it is the maximised likelihood less a penalty
-    price: Literal["falls", "stays", "rises"] = "falls"  # of a parameter, as its table grows
+    price: Price = "falls"  # of a parameter, as its table grows
     can_choose_ess = False
     column_needs: Columns = "categories"
     chooses_exponents = False  # whether `fitting_priors` weighs several priors by the counts

@@ -72,9 +72,9 @@ def solve_regions(candidates: Candidates, place: Ints, choice: Ints, seed: int) 
     def launch(span: tuple[int, int]) -> Any:
         i, start = divmod(span[0], REGIONS_PER_LAUNCH)
         stop = start + span[1] - span[0]
-        own = padded[i].astype(np.int32), np.uint32((seed + i) % 2**32), np.int32([start, stop])
+        own = padded[i].astype(np.int32), np.uint32((seed + i) % 2**32)
         with compiled_once((_launch, len(choice))), float64():
-            started = _launch(*graph, *own)
+            started = _launch(*graph, *own, np.array([start, stop], np.int32))
         return [each[start:stop] for each in fetch(started)]
 
     # Each core gets an equal share. A launch draws all its regions, so the shares change nothing.

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
 from jaxbn._deferred import jax, jnp, kernels
-from jaxbn.scores._base import Columns
+from jaxbn.scores._base import Columns, Price
 from jaxbn.scores._formulas._score import Score, register
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class PenalisedLikelihood(Score):
     """The maximised log-likelihood less `_penalty`."""
 
     likelihood_equivalent = is_penalised_likelihood = True
-    price = "stays"
+    price: Price = "stays"
     column_needs: Columns = "any"
     _penalty: ClassVar[Callable[[FamilySizes], jax.Array] | None] = None
 

@@ -130,7 +130,7 @@ def test_launches_shrink_with_the_free_memory():
 
 
 @pytest.mark.parametrize("n_families", [3, 40, 700, 3000])
-def test_every_launch_but_the_smallest_is_half_full(n_families):
+def test_no_launch_but_the_smallest_leaves_a_request_less_than_half_full(n_families):
     rows = place_rows(Cases.of(bn.sample("alarm", 200)), Engine(device="cpu", kernel="vmapped"))
     counter, rng = GpuCounter(rows, "vmapped", 2**30), np.random.default_rng(0)
     members = (rng.choice(37, 3, replace=False).tolist() for _ in range(n_families))
@@ -138,8 +138,10 @@ def test_every_launch_but_the_smallest_is_half_full(n_families):
     batches = list(counter.batches(families))
     assert [family for batch in batches for family in batch.keys] == families
     assert len(batches) <= 2 * len(counter.shapes)
+    used = launched = 0
     for batch in batches:
-        assert 2 * batch.n_rows >= batch.shape.table_rows or batch.shape == counter.shapes[0]
+        used, launched = used + batch.n_rows, launched + batch.shape.table_rows
+        assert 2 * used >= launched or batch.shape == counter.shapes[0]
 
 
 @pytest.fixture

@@ -86,8 +86,8 @@ class FitCheck(Finding):
                 "coverage": _percent(x.coverage),
                 "impossible": _percent(x.impossible),
                 "not whole": _percent(x.not_whole or None),
-                "mean": _both(x.real_mean, x.sampled_mean, ".4g"),
-                "sd": _both(x.real_sd, x.sampled_sd, ".3g"),
+                "mean": _both(x.real_mean, x.sampled_mean, _digits(x.real_mean, 4)),
+                "sd": _both(x.real_sd, x.sampled_sd, _digits(x.real_sd, 3)),
                 "commonest": style.printable(x.heap or "", 16),
                 "its share": _both(x.real_heap, x.sampled_heap, ".1%"),
             }
@@ -109,7 +109,7 @@ class FitCheck(Finding):
             f"{self.n_cases:,.10g} real cases against {counted(self.draws, 'sampled row')}, worst "
             "column first. Two figures are real / sampled.",
             "Distance is the share of the cases that are out of place. Chance alone exceeds "
-            "`chance` about one time in twenty, and a star marks a distance that does.",
+            "the column chance about one time in twenty, and a star marks a distance that does.",
         ]
         if self.coverage is not None:
             notes.append(
@@ -157,6 +157,11 @@ class FitCheck(Finding):
 
 def _percent(share: float | None) -> str:
     return "" if share is None else "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _digits(value: float | None, digits: int) -> str:
+    """A format without an exponent for amounts such as earnings."""
+    return ",.0f" if 10 ** (digits - 1) <= abs(value or 0) < 1e12 else f".{digits}g"
 
 
 def _both(real: float | None, sampled: float | None, form: str) -> str:

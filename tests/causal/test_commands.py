@@ -103,7 +103,7 @@ def test_bad_input_gets_one_line_and_writes_nothing(run, flags, message):
 
 
 def test_overlap_and_balance_reach_files_json_and_the_report(run):
-    files = "--write-balance balance.csv --plot-overlap overlap.svg --write-report page.html"
+    files = "--write-balance balance.csv --write-overlap overlap.svg --write-report page.html"
     found = run(f"{QUESTION} --structure '{ARCS}' --estimand overlap {files} --json").json
     [row] = csv.DictReader(Path("balance.csv").read_text().splitlines())
     assert float(row["before"]) == found["balance"][0]["before"] > 0.5

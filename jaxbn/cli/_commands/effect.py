@@ -52,12 +52,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     file_flag = add_file_flags(parser)
     file_flag("--write-report", metavar="PAGE", help=help)
     file_flag("--write-balance", metavar="FILE", help="Write the table of balance.")
-    file_flag("--plot-overlap", metavar="FILE", help="Write the picture of overlap and balance.")
+    file_flag("--write-overlap", metavar="FILE", help="Write the picture of overlap and balance.")
     add_learning_flags(parser)
 
 
 def run(args: argparse.Namespace) -> Report:
-    of_overlap = argparse.Namespace(write_table=args.write_balance, plot=args.plot_overlap)
+    of_overlap = argparse.Namespace(write_table=args.write_balance, plot=args.write_overlap)
     check_files(args)
     check_files(of_overlap)
     if args.write_report is not None:
@@ -90,7 +90,7 @@ def run(args: argparse.Namespace) -> Report:
             found.to_record().report(args.write_report, effects=[found])
         if found.overlap is not None:
             write_files(of_overlap, found.overlap)
-        elif args.write_balance or args.plot_overlap:
+        elif args.write_balance or args.write_overlap:
             raise InputError("no cases were weighted, so there is no overlap or balance to write")
 
     fields = shared.public_fields(found)

@@ -2,7 +2,7 @@
 
     python experiments/benchmarks/effects.py [DESIGN ...] [--tables 100] [--no-peer] [--write]
 
-All designs take about twenty minutes. The peer needs doubleml and lightgbm.
+All designs take about twelve minutes. The peer needs doubleml and lightgbm.
 """
 
 import argparse

@@ -66,7 +66,7 @@ def few_rows(rng):
 @design
 def wide(rng):
     """Linear, 220 confounders"""
-    return linear_study(rng, 1000, 220, 1)
+    return linear_study(rng, 1000, 220, 1)._replace(peer=None)  # it would take a quarter of an hour
 
 
 @design

@@ -29,8 +29,9 @@ from jaxbn.causal._question import Adjustment, Level, Question
 from jaxbn.core import Dataset
 from jaxbn.core.internal import Floats
 
-_VARIANCE_ALLOWED = 1.14
-"""The correction may raise the variance by this factor without showing that it is needed."""
+_ADDED_VARIANCE, _ADDED_FOR_A_DOSE = 0.14, 0.03
+"""The correction may add this share without showing that it is needed. A dose's curve has already
+spent most of that."""
 _CHANCE = 3.0
 """A correction's squared z-score above this begins to count as showing it."""
 
@@ -79,7 +80,9 @@ def doubly_robust(
     asked = [each for each in question.comparisons if each.part != "curve"]
     pairs = [[*map(means, design.pair(*each))] for each in asked]
     parts = [pair for pair, each in zip(pairs, asked, strict=True) if each.part != "total"]
-    blend = np.array([1, _share(table, parts)])
+    blend = np.array(
+        [1, _share(table, parts, _ADDED_FOR_A_DOSE if question.is_dose else _ADDED_VARIANCE)]
+    )
     pairs = [[each.blended(blend) for each in pair] for pair in pairs]
     pairs += [[pairs[0][0], means(design.target(x)).blended(blend)] for x in question.curve]
     values, influences, pulls = (
@@ -108,7 +111,7 @@ def _biases(pairs: list[list[_Mean]], n_states: int) -> Floats:
     return found
 
 
-def _share(table: Dataset, pairs: list[list[_Mean]]) -> float:
+def _share(table: Dataset, pairs: list[list[_Mean]], added: float) -> float:
     """How much of the correction is applied."""
     values, influences, pulls = (
         np.diff([[a[i], b[i]] for a, b in pairs], axis=1)[:, 0] for i in range(3)
@@ -116,7 +119,7 @@ def _share(table: Dataset, pairs: list[list[_Mean]]) -> float:
     loads = by_unit(table.with_metadata(groups=None), pulls)
     products = loads @ loads.mT
     (_, cross), (_, square) = (products / (products[:, :1, :1] + 1e-300)).mean(axis=0)
-    cheap = (math.sqrt(cross**2 + square * (_VARIANCE_ALLOWED - 1)) - cross) / (square + 1e-300)
+    cheap = (math.sqrt(cross**2 + square * added) - cross) / (square + 1e-300)
     variances = (by_unit(table, influences[:, 1]) ** 2).sum(axis=-1)
     surprise = (values[:, 1] ** 2 / (variances + 1e-300)).max() - 2 * math.log(len(values))
     return float(min(1, max(cheap, 1 - _CHANCE / max(surprise, _CHANCE))))

@@ -36,8 +36,9 @@ bias does not."""
 
 _SPLINE_FOR_A_BEND = 32
 """The prior variance at which a spline's first bend has a variance of 1."""
-_PLAIN_BEND = 60
-"""A chi-square. Further bends in proportion to a larger one would have been found."""
+_CHANCE_BEND, _PLAIN_BEND = 3, 60
+"""Chi-squares. Chance gives the first, and further bends in proportion to more than the second
+would have been found."""
 
 CHOICE_OF_TERMS = 1.06
 """A standard error is raised by this factor, as influences leave out that the terms were chosen."""
@@ -139,7 +140,8 @@ def _with_room_to_bend(fit: Fit, treatments: Names) -> Fit:
         own = [(g, x) for g, x in fit.by_group().items() if {v for p in g for v, _ in p} == {name}]
         if curves := [x @ terms.matrix(group) for group, x in own if () not in group]:
             bend = Fit(terms, np.sum(curves, axis=0), IDENTITY, {((), ((name, "line"),)): FREE})
-            size = min(bend.squares / fit.dispersion, _PLAIN_BEND) / fit.n_cases * fit.unit
+            surprise = min(bend.squares / fit.dispersion - _CHANCE_BEND, _PLAIN_BEND)
+            size = surprise / fit.n_cases * fit.unit
             spline = (((name, "smooth"),),)
             variances[spline] = max(
                 variances.get(spline, 0), min(_SPLINE_FOR_A_BEND * size, FREE), 1e-12

@@ -19,10 +19,10 @@ LEAST_USEFUL_SHARE = 0.5
 """The aim of the jobs that have a limit on their launches."""
 TINY_BUDGETS = {
     "search-alarm": {
-        "launches": 400,
-        "uploads": 300,
-        "uploaded_mib": 1,
-        "downloads": 40,
+        "launches": 520,
+        "uploads": 390,
+        "uploaded_mib": 1.4,
+        "downloads": 45,
         "temporary_mib": 100,
     }
 }

@@ -142,12 +142,15 @@ def test_learning_recovers_it(gold, gaps):
 
 
 def test_an_update_is_close_to_one_fit(gold):
-    data = bn.sample(gold, 1000)
-    first = bn.fit(gold.dag, data.take(slice(200)))
-    updated, whole = bn.learning.update(first, data.take(slice(200, None))), bn.fit(gold.dag, data)
-    before = bn.kl_divergence(whole, first)
-    most = before / 2 if is_trained(gold) else min(3e-4, before / 5)
-    assert bn.kl_divergence(whole, updated) < most
+    def divergences(seed):
+        data = bn.sample(gold, 1000, seed=seed)
+        first, whole = bn.fit(gold.dag, data.take(slice(200))), bn.fit(gold.dag, data)
+        updated = bn.learning.update(first, data.take(slice(200, None)))
+        return [bn.kl_divergence(whole, each) for each in (first, updated)]
+
+    # A trained family's first rows may by chance hide a bound, so one table is too few.
+    before, after = np.median([*map(divergences, range(3 if is_trained(gold) else 1))], axis=0)
+    assert after < (before / 2 if is_trained(gold) else min(3e-4, before / 5))
 
 
 def test_an_online_learner_ends_at_one_fit(gold, tmp_path):

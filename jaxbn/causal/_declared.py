@@ -7,6 +7,7 @@ with the order of several treatments and what lies between them.
 import math
 
 from jaxbn.causal._question import Adjustment
+from jaxbn.causal._readings import tier_numbers
 from jaxbn.causal._result import Effect
 from jaxbn.causal._study import Study
 from jaxbn.core import Dag, InputError
@@ -17,9 +18,8 @@ from jaxbn.core.internal import listed, on_device
 def under_tiers(study: Study) -> Effect:
     """The effect, adjusted for whatever the tiers place before the last treatment."""
     question, names = study.question, study.cases.table.variables
-    tiers, treatments = study.recipe.constraints.tiers, question.treatments
+    tier, treatments = tier_numbers(study.recipe.constraints), question.treatments
     study.recipe.check_for(study.cases.table.domain)
-    tier = {name: i for i, each in enumerate(tiers) for name in each}
     fixed = set(question.given).difference(question.ranged)
     roles = {*treatments, question.outcome, *question.instruments}
     if tier.get(question.outcome, math.inf) < max(tier.get(name, -1) for name in treatments):

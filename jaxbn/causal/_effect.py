@@ -12,6 +12,7 @@ from jaxbn.causal._graph import CausalGraph, Names, as_causal_dag, as_names
 from jaxbn.causal._learned import under_learned
 from jaxbn.causal._levels import check_variation, choose_from_table
 from jaxbn.causal._question import Estimand, Question, amounts_of
+from jaxbn.causal._readings import tier_numbers
 from jaxbn.causal._result import Effect
 from jaxbn.causal._study import Study
 from jaxbn.core import Dataset, FormatError, InputError, Network
@@ -132,7 +133,7 @@ def effect(
             )
         recipe.refuse_ensemble("effect")
         table = recipe.source.read(data)
-        tier = {name: i for i, names in enumerate(recipe.constraints.tiers) for name in names}
+        tier = tier_numbers(recipe.constraints)
         if (groups := options.get("groups")) in tier:
             table = with_groups_as_column(table, groups)
         in_order = sorted(asked.treatments, key=lambda name: tier.get(name, 0))

@@ -36,6 +36,10 @@ from jaxbn.search import SearchSpace
 from jaxbn.search.internal import Directions
 
 
+def tier_numbers(knowledge: Constraints) -> dict[str, int]:
+    return {name: i for i, names in enumerate(knowledge.tiers) for name in names}
+
+
 class Reading(NamedTuple):
     """The directions that were chosen, and the resulting structure.
 
@@ -62,7 +66,7 @@ class Readings:
     def __init__(self, question: Question, knowledge: Constraints, table: Dataset) -> None:
         self._question, treatment, outcome = question, question.treatment, question.outcome
         # Arcs through variables in no tier could lead back in time, so tiers are read directly.
-        tier = {name: i for i, names in enumerate(knowledge.tiers) for name in names}
+        tier = tier_numbers(knowledge)
         ahead = {name: i - tier.get(treatment, i) for name, i in tier.items()}
         before = [name for name, steps in ahead.items() if steps < 0]
         if mediator := question.mediator:

@@ -49,14 +49,6 @@ def _log_prob(structure: Structure, parameters: Parameters, cases: Cases) -> Arr
     return jnp.where(cases.is_sound(), logs, jnp.nan)
 
 
-def log_evidence(
-    structure: Structure, parameters: Parameters, cases: Cases, soft: Mapping[str, Array]
-) -> Factor:
-    """The total of rows with this [rows, states] log evidence too, for use inside a trace."""
-    factors = [Factor.of_logs([name], logs.T) for name, logs in soft.items()]
-    return _Rows(structure, cases, structure.variables).total(parameters, factors)
-
-
 def marginals(
     structure: Structure,
     parameters: Parameters,

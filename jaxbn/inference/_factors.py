@@ -98,13 +98,15 @@ class Question:
         needed = sorted(factors.ancestral([*asked, *observed, *likelihoods]))
         self._free = {v: i for i, v in enumerate(v for v in needed if v not in observed)}
         self._free_sizes = tuple(self._sizes[v] for v in self._free)
-        self._scopes, self._tables = [], []
+        self._scopes, self._tables, self._cuts = [], [], {}
         for variable in needed:
             scope, table = factors.scopes[variable], factors.tables[variable]
             if variable in likelihoods:
                 table = table * likelihoods[variable]
+            cut = (*(observed.get(v, slice(None)) for v in scope), ...)
             self._scopes.append(self._renumbered(scope))
-            self._tables.append(table[(*(observed.get(v, slice(None)) for v in scope), ...)])
+            self._tables.append(table[cut])
+            self._cuts[variable] = table.shape, cut
         self._nothing_seen = np.full((1, len(self._free)), -1)
 
     def _renumbered(self, variables: Iterable[int]) -> Scope:
@@ -176,6 +178,20 @@ class Question:
             else (np.arange(self._sizes[v]) == self._observed[v]).astype(np.float64)
             for v in self._asked
         ], float(log_evidence)
+
+    def families(self, device: Device | None) -> tuple[dict[int, Floats], float]:
+        """The posterior of each needed table's cells, and ln p(evidence)."""
+        if small := self._small_tree(device):
+            each, log_evidence = small.posteriors(self._scopes), math.log(small.total)
+        else:
+            layout = self._layout(device)
+            tree, tables = Propagator(layout, self._tables), layout.plan.tables
+            slots, [log_evidence] = tree.slot_counts(tables, self._nothing_seen, np.ones(1))
+            each = [tree.cells_of(table, slots) for table in tables]
+        found = {variable: np.zeros(shape) for variable, (shape, _) in self._cuts.items()}
+        for (variable, (_, cut)), cells in zip(self._cuts.items(), each, strict=True):
+            found[variable][cut] = cells.reshape(found[variable][cut].shape)
+        return found, float(log_evidence)
 
     def most_probable(self, device: Device | None) -> tuple[dict[int, int], float, float]:
         """The unobserved variables' likeliest states, ln p(those, evidence) and ln p(evidence)."""

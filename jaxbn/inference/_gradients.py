@@ -1,8 +1,8 @@
-"""The gradient of an answer by every parameter of a network, from JAX.
+"""The gradient of an answer by every parameter of a network.
 
 In a discrete network the probability of the evidence is a polynomial in the tables' entries
 (Darwiche 2003), and so is that of the evidence with the target's state. The answer is their ratio.
-`jaxbn.arrays` differentiates them, so a zero in a table needs no care.
+The derivative of either's logarithm by an entry is that cell's posterior, divided by the entry.
 
 In a mixed network, the answer's gradient is the posterior covariance of the target with the
 gradient of the log density (Fisher's identity). The posterior is a mixture of normals and a linear
@@ -18,15 +18,18 @@ import numpy as np
 from jaxbn._deferred import jax, jit, jnp, kernels
 from jaxbn.continuous import Categorical, LinearGaussian, Logistic
 from jaxbn.continuous.internal import Neural, with_levels_moved
-from jaxbn.core import Network
+from jaxbn.core import InputError, Network
 from jaxbn.core.internal import Floats
-from jaxbn.inference._engines import Block, Method
+from jaxbn.inference._engines import Block, Method, question_for
+from jaxbn.inference._factors import Factors
 from jaxbn.inference._ranking import Inquiry
 
 _GRID = np.linspace(-8, 8, 257)
 """The standard scores at which a normal is summed over, where the target has a transform."""
 
 _NUDGE = 1e-4
+_FOR_A_ZERO = 1e-100
+"""An entry of 0 is raised to this, so that its cell has a posterior to divide."""
 
 
 class TableGradient(NamedTuple):
@@ -37,38 +40,26 @@ class TableGradient(NamedTuple):
 
 
 def discrete_gradients(
-    network: Network, inquiry: Inquiry, state: str, device: str | None
+    network: Network, inquiry: Inquiry, state: str, log_evidence: float, device: str | None
 ) -> dict[str, TableGradient]:
     """The gradients by the tables that can matter. Those by all others are 0."""
-    from jaxbn import arrays
-
-    evidence, target = inquiry.evidence, inquiry.target
-    known = [target, *evidence.values, *evidence.likelihoods]
-    domain = network.domain.select(
-        v for v in network.domain if v in {*known, *network.dag.ancestors(*known)}
+    factors, evidence, domain = Factors.of(network), inquiry.evidence, network.domain
+    tables = tuple(np.maximum(table, _FOR_A_ZERO) for table in factors.tables)
+    target, on = domain.index(inquiry.target), device and kernels.choose_device(device)
+    is_chosen = np.array(domain.states(inquiry.target)) == state
+    with_state = (*tables[:target], tables[target] * is_chosen, *tables[target + 1 :])
+    (part, log_part), (whole, log_whole) = (
+        question_for(evidence, factors._replace(tables=each), [target]).families(on)
+        for each in (with_state, tables)
     )
-    part = Network.from_families(domain, {name: network.families[name] for name in domain})
-    with np.errstate(divide="ignore"):
-        soft = {v: np.log([each, each]) for v, each in evidence.likelihoods.items()}
-        is_chosen = np.array(domain.states(target)) == state
-        soft[target] = soft.get(target, 0) + np.log([is_chosen * 1.0, is_chosen * 0 + 1.0])
-    with kernels.float64(), jax.default_device(kernels.choose_device(device)):
-        rows = arrays.cases(evidence.observed.data.select(domain).take([0, 0]))
-        found = kernels.fetch(_answer_and_evidence_slopes(*arrays.split(part), rows, soft))
-    return {v: TableGradient(*found[v]["table"]) for v in domain if v not in evidence.was_set}
-
-
-@jit
-def _answer_and_evidence_slopes(structure: Any, parameters: Any, rows: Any, soft: Any) -> Any:
-    """The rows are the evidence with the target's state, and without it."""
-    from jaxbn.arrays.internal import log_evidence
-
-    def answer_and_evidence(parameters: Any) -> Any:
-        _, mantissas, exponents = log_evidence(structure, parameters, rows, soft)
-        answer = mantissas[0] / mantissas[1] * jnp.exp(exponents[0] - exponents[1])
-        return jnp.stack([answer, jnp.log(mantissas[1])])
-
-    return jax.jacrev(answer_and_evidence)(parameters)
+    if log_whole + evidence.log_scale > log_evidence + 1e-6:
+        raise InputError("the evidence favours an impossible case too strongly for a gradient")
+    answer = math.exp(log_part - log_whole)
+    return {
+        name: TableGradient(answer * (part[v] - whole[v]) / tables[v], whole[v] / tables[v])
+        for v, name in enumerate(domain)
+        if v in whole and name not in evidence.was_set
+    }
 
 
 class MixedGradients:

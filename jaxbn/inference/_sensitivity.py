@@ -148,7 +148,7 @@ def parameter_sensitivity(
         rows, is_estimate = list(_of_mixed(net, gradients, moves, method)), gradients.approximate
     else:
         assert chosen is not None
-        by_table = discrete_gradients(net, inquiry, chosen, device)
+        by_table = discrete_gradients(net, inquiry, chosen, posterior.log_evidence, device)
         rows, is_estimate = [], False
         for name, table in net.tables.items():
             rows += moves.of_table(name, net.dag.parents(name), table, by_table.get(name))

@@ -188,3 +188,14 @@ def test_the_command_prints_draws_and_writes(cli, tmp_path):
     assert "parameters are left out" in cli("explain", tmp_path / "two.json", "lung").out
     assert "has no state" in cli("explain", "asia", "lung", "--state", "maybe").err
     assert "step must be" in cli("explain", "asia", "lung", "--step", "99").err
+
+
+def test_a_gradient_is_refused_where_an_impossible_cause_would_swamp_it():
+    domain = Domain(dict.fromkeys(map(str, range(41)), (0, 1)))
+    child = (["0"], [[1 - 1e-5, 1e-5], [0, 1]])
+    net = Network.from_families(domain, dict.fromkeys(domain, child) | {"0": ((), [1, 0])})
+    some, all_ = (dict.fromkeys(domain.variables[1:n], 1) for n in (11, 41))
+    rows = parameter_sensitivity(net, "0", 1, given=some).rows
+    assert [x.derivative for x in rows if x[:3] == ("0", "", "1")] == [pytest.approx(1e50)]
+    with pytest.raises(InputError, match="favours an impossible case"):
+        parameter_sensitivity(net, "0", 1, given=all_)

@@ -42,7 +42,8 @@ def least_squares_width(study):
     design = np.column_stack([study.table["t"], np.ones(len(y)), *others])
     freedom = len(y) - design.shape[1]
     variance = np.linalg.lstsq(design, y)[1][0] / freedom * np.linalg.inv(design.T @ design)[0, 0]
-    return 2 * stats.t.ppf(0.95, freedom) * variance**0.5
+    step = study.options.get("treated", 1) - study.options.get("control", 0)
+    return 2 * stats.t.ppf(0.95, freedom) * variance**0.5 * step
 
 
 def double_ml(study):

@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -22,11 +22,11 @@ from jaxbn.causal._estimation import (
     strength,
 )
 from jaxbn.causal._graph import Names
-from jaxbn.causal._overlap import Weighed, check_support, overlap_of
+from jaxbn.causal._overlap import Overlap, Weighed, check_support, overlap_of
 from jaxbn.causal._positivity import never_treated
 from jaxbn.causal._question import Adjustment, Question
-from jaxbn.causal._result import Effect
-from jaxbn.core import Dataset, InputError
+from jaxbn.causal._result import Effect, Learner
+from jaxbn.core import Dag, Dataset, InputError
 from jaxbn.core.internal import Bools, Floats, listed, one_blas_thread, warn
 from jaxbn.learning.internal import Recipe
 
@@ -34,16 +34,25 @@ _STRONG_INSTRUMENT = 10
 """The usual least F statistic (Staiger and Stock 1997)."""
 
 
-class Study:
-    """A question with its cases.
+class _Facts(TypedDict, total=False):
+    """Fields of the result that become known along the way."""
 
-    Attributes:
-        facts: The fields of the result that are known so far.
-    """
+    n_imputed: int
+    overlap: Overlap | None
+    instrument_strength: float
+    unobserved: Names
+    selected: Names
+    _learned: Learner
+    _from_tiers: bool
+    _given: tuple[Dataset, Dag, dict[str, Any]]
+
+
+class Study:
+    """A question with its cases."""
 
     def __init__(self, question: Question, table: Dataset, recipe: Recipe, level: float) -> None:
         self.question, self.recipe, self.level = question, recipe, level
-        self.cases, self.facts = Cases(question, table, recipe), dict[str, Any]()
+        self.cases, self.facts = Cases(question, table, recipe), _Facts()
         self._estimated = functools.cache(self._estimate)
 
     def adjusted(self, adjustment: Adjustment | None) -> Estimate:
@@ -161,7 +170,7 @@ class Study:
             **self.question.described(),
             **figures(self.question, readings, self._crude, resamples, (tail or usual, usual)),
             level=self.level,
-            **self.cases.described() | self.facts | fields,
+            **{**self.cases.described(), **self.facts, **fields},
         )
 
 

@@ -108,6 +108,16 @@ def test_a_dose_follows_its_curve_and_has_a_band():
     assert len(found.plot().axes) == 2
 
 
+def test_intervals_allow_for_a_curve_that_the_rows_barely_show():
+    held = 0
+    for rng in map(np.random.default_rng, range(40)):
+        t = 10 * expit(rng.normal(size=300))
+        table = {"t": t, "y": 1.5 * expit(1.5 * (t - 5)) + rng.normal(size=300)}
+        found = effect(table, "t", "y", structure="t -> y", treated=7, control=3)
+        held += holds(found, 1.5 * (expit(3) - expit(-3)), 0.9)
+    assert held >= 32
+
+
 @pytest.mark.parametrize("cause", ["x", "sick"])
 def test_dropout_is_weighted_for(cause):
     rng = np.random.default_rng(0)

@@ -345,3 +345,29 @@ def bent_dose(rng):
     t = x / 2 + rng.normal(size=600)
     y = t + 0.06 * t**2 + x + rng.normal(size=600)
     return Study({"x": x, "t": t, "y": y}, 1.06, {"treated": 1, "control": 0}, None)
+
+
+def small_trial(rng, curve, treated, control):
+    x = rng.normal(size=300)
+    t = 10 * expit(x / 2 + rng.normal(size=300))
+    table, levels = {"x": x, "t": t}, {"treated": treated, "control": control}
+    table["y"] = curve(t) + x + rng.normal(size=300)
+    return Study(table, curve(treated) - curve(control), levels, None)
+
+
+@design
+def plateau(rng):
+    """A dose with a plateau that 300 rows barely show, along it"""
+    return small_trial(rng, lambda t: 0.3 * np.minimum(t, 6), 8, 6)
+
+
+@design
+def s_shape(rng):
+    """The same with an S-shape, between the quartiles"""
+    return small_trial(rng, lambda t: 1.5 * expit(1.5 * (t - 5)), 7, 3)
+
+
+@design
+def small_line(rng):
+    """The same with a line, between the quartiles"""
+    return small_trial(rng, lambda t: 0.3 * t, 7, 3)._replace(is_linear=True)

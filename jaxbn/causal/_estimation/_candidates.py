@@ -6,8 +6,6 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from jaxbn.causal._estimation._fit import Fit
 from jaxbn.causal._estimation._terms import Group, Product
 from jaxbn.causal._graph import Names
@@ -58,9 +56,7 @@ def candidates(
 def _kinds(fit: Fit, treatments: Names, covariates: Names, joint: list[str]) -> Iterator[_Kind]:
     """The likeliest come first."""
     terms, shares = fit.terms, collections.Counter[str]()
-    ends = np.cumsum([terms.width([each]) for each in fit.products])
-    parts = np.split(fit.coefficients**2 * fit.gram.diagonal(), ends[:-1])
-    for product, part in zip(fit.products, parts, strict=True):
+    for product, part in fit.by_product(fit.coefficients**2 * fit.gram.diagonal()):
         shares.update({name: part.sum() for name, _ in product})
     ranked = sorted(covariates, key=lambda name: -shares[name])
     lines = [(name, "line") for name in ranked]

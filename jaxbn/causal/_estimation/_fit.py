@@ -7,12 +7,12 @@ without its group, follows from the leverages: exactly for a line, and to one Ne
 
 import copy
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxbn.causal._estimation._terms import Group, Terms
+from jaxbn.causal._estimation._terms import Group, Product, Terms
 from jaxbn.core.internal import Floats, Ints
 
 FREE = 1e7
@@ -136,6 +136,11 @@ class Fit:
                 strict=True,
             )
         )
+
+    def by_product(self, values: Floats) -> Iterator[tuple[Product, Floats]]:
+        """Each product's part of these [columns] values."""
+        ends = np.cumsum([self.terms.width([each]) for each in self.products])
+        return zip(self.products, np.split(values, ends[:-1]), strict=True)
 
     def _move_to(self, coefficients: Floats) -> None:
         self.coefficients, self.predictor = coefficients, self._offset + coefficients @ self.matrix

@@ -34,11 +34,18 @@ _UNDERSMOOTHING = 4.0
 bias does not."""
 
 
-_SPLINE_FOR_A_BEND = 32
-"""The prior variance at which a spline's first bend has a variance of 1."""
-_CHANCE_BEND, _PLAIN_BEND = 3, 60
-"""Chi-squares. Chance gives the first, and further bends in proportion to more than the second
-would have been found."""
+# A curve's size is its chi-square: its sum of squares, over the noise's variance.
+_SPLINE_FOR_A_BEND = 640
+"""A bend is only the most visible part of a curve. With this prior variance for each unit of its
+size, the next few waves are hardly shrunk."""
+_CHANCE_BEND, _PLAIN_BEND = 3.5, 60
+"""Chance gives the first size, and further bends in proportion to more than the second would have
+been found."""
+_PLATEAU, _SURELY_SEEN = 0.055, 12
+"""A plateau or an S-shape has about this share of its line's size, and below the second size it
+often goes unseen."""
+_SLIGHT_BEND = 0.3
+"""The size that a dose's square is always allowed."""
 
 CHOICE_OF_TERMS = 1.06
 """A standard error is raised by this factor, as influences leave out that the terms were chosen."""
@@ -134,19 +141,28 @@ def _grown(
 
 
 def _with_room_to_bend(fit: Fit, treatments: Names) -> Fit:
-    """A dose that bends gets a spline in proportion, so that no simple curve is taken as true."""
+    """A dose gets a spline in proportion to any bend that the rows show, or could be hiding."""
     variances, terms = dict(fit.variances), fit.terms
+    information = terms.weights @ fit.slopes / fit.unit
     for name in (name for name in treatments if "smooth" in terms.shapes(name)):
-        own = [(g, x) for g, x in fit.by_group().items() if {v for p in g for v, _ in p} == {name}]
-        if curves := [x @ terms.matrix(group) for group, x in own if () not in group]:
-            bend = Fit(terms, np.sum(curves, axis=0), IDENTITY, {((), ((name, "line"),)): FREE})
-            surprise = min(bend.squares / fit.dispersion - _CHANCE_BEND, _PLAIN_BEND)
-            size = surprise / fit.n_cases * fit.unit
-            spline = (((name, "smooth"),),)
-            variances[spline] = max(
-                variances.get(spline, 0), min(_SPLINE_FOR_A_BEND * size, FREE), 1e-12
-            )
+        straight, bent = _sizes_of_curve(fit, name)
+        plateau = _PLATEAU * straight
+        hidden = min(plateau / 2, 1, (_SURELY_SEEN - plateau) / 4)
+        spline = _SPLINE_FOR_A_BEND * min(max(bent - _CHANCE_BEND, hidden), _PLAIN_BEND)
+        for shape, size in (("smooth", spline), ("square", _SLIGHT_BEND)):
+            if size > 0:
+                group = (((name, shape),),)
+                variances[group] = max(variances.get(group, 0), min(size / information, FREE))
     return fit if variances == fit.variances else fit.with_variances(variances)
+
+
+def _sizes_of_curve(fit: Fit, dose: str) -> tuple[float, float]:
+    """Those of the straight part of a dose's own curve, and of the rest."""
+    terms, parts = fit.terms, fit.by_product(fit.coefficients)
+    own = [x @ terms.matrix([each]) for each, x in parts if {name for name, _ in each} == {dose}]
+    line = Fit(terms, np.sum(own, axis=0), IDENTITY, {((), ((dose, "line"),)): FREE})
+    precision = np.average(fit.slopes, weights=terms.weights) / fit.dispersion
+    return line.coefficients[1] ** 2 * fit.n_cases * precision, line.squares * precision
 
 
 def _is_tangled(fit: Fit, covariates: Names) -> bool:

@@ -143,7 +143,7 @@ def _grown(
 def _with_room_to_bend(fit: Fit, treatments: Names) -> Fit:
     """A dose gets a spline in proportion to any bend that the rows show, or could be hiding."""
     variances, terms = dict(fit.variances), fit.terms
-    information = terms.weights @ fit.slopes / fit.unit
+    information = float(terms.weights @ fit.slopes) / fit.unit
     for name in (name for name in treatments if "smooth" in terms.shapes(name)):
         straight, bent = _sizes_of_curve(fit, name)
         plateau = _PLATEAU * straight

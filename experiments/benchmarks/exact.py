@@ -10,6 +10,7 @@ A source that is not a file is an example network, from which 10,000 rows are sa
 import argparse
 import resource
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -47,10 +48,12 @@ def main() -> None:
 
     data = table(args)
     options = {name: getattr(args, name) for name in ("search", "score", "max_parents", "top")}
+    began = time.perf_counter()
     result = bn.learn(data, **options)
+    seconds = time.perf_counter() - began
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak /= 2**30 if sys.platform == "darwin" else 2**20
-    print(f"{len(data.distinct()):,} distinct rows, {peak:.1f} GiB at the peak: {result}")
+    print(f"{seconds:.1f} s, and {peak:.1f} GiB at the peak: {result!r}")
     if args.gold:
         gold = bn.load(args.gold) if Path(args.gold).is_file() else bn.example(args.gold)
         print(f"SHD {bn.compare(gold.dag, result.dag).shd}")

@@ -193,7 +193,28 @@ def memory(folder: Path, fraction: float) -> Finding:
     return Finding(text, max(learns, search, held) <= CACHE_BUDGET)
 
 
-ROWS = {each.__name__: each for each in (rows, streaming, munin, wide, memory)}
+def write_labels(path: str, n_rows: int, n_columns: int) -> None:
+    domain = bn.Domain({f"x{i}": ("low", "middle", "high") for i in range(n_columns)})
+    codes = np.random.default_rng(0).integers(3, size=(n_rows, n_columns), dtype=np.int8)
+    bn.io.write_table(bn.Dataset(domain, codes), path)
+
+
+def seconds_to_read(path: str) -> float:
+    began = time.perf_counter()
+    bn.read_table(path)
+    return time.perf_counter() - began
+
+
+def reading(folder: Path, fraction: float) -> Finding:
+    runs = []
+    for name, n_rows, n_columns in ("a.parquet", 1e7, 37), ("b.csv", 1e6, 37), ("c.csv", 1e3, 5000):
+        task(folder, write_labels, str(folder / name), int(n_rows * fraction), n_columns)
+        run = task(folder, seconds_to_read, str(folder / name))
+        runs.append(run._replace(seconds=run.output))
+    return Finding("; ".join(map(cost, runs)), max(run.peak for run in runs) <= 4 * GB)
+
+
+ROWS = {each.__name__: each for each in (rows, streaming, munin, wide, memory, reading)}
 
 
 def rewrite(page: Path, name: str, text: str) -> None:

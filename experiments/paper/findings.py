@@ -235,7 +235,7 @@ def figure9(results):
             "Larger databases gain less.",
             [gain[k, s] < gain[k, sizes[0]] for k in labels for s in sizes[1:]],
             "From l = 1 to 10, with distinct classes, it falls by "
-            + ", ".join(f"{gain[labels[1], s]:.4f} on {s:,}" for s in sizes),
+            + ", ".join(f"{gain[labels[1], s]:z.4f} on {s:,}" for s in sizes),
         ),
         (
             "The gain is small (under 10%).",

@@ -77,10 +77,11 @@ def effect(
             numeric columns, or none if the knowledge settles what is adjusted for.
         total_time_limit: Seconds after which the resamples that have finished are used, as they
             are on Ctrl-C.
-        **options: Any options of `learn`, or with `structure` those of `read_table`, `seed` and
-            `score`, whose prior then serves only to impute. With `structure` and a `prior` network,
-            the effect is that under the posterior of the structure's parameters. Here `subject`
-            means `groups`.
+        **options: Any options of `learn`, or with `structure` those of `read_table`, `seed`,
+            `families` and `score`, whose prior then serves only to impute. With `structure` and a
+            `prior` network, the effect is that under the posterior of the structure's parameters.
+            Here `subject` means `groups`, and `families="linear"` takes a dose's effect as
+            straight unless the rows show a bend.
 
     Raises:
         InputError: If unobserved causes leave no way to identify the effect, or if it would be
@@ -116,7 +117,7 @@ def effect(
         fitted = learn_to_the_end(recipe, recipe.source.read(data))
         return in_posterior(fitted, asked.of_table(fitted.data, recipe), treated, control, level)
     if structure is not None:
-        usable = (*TABLE_OPTIONS, "score", "seed", "device", "progress")
+        usable = (*TABLE_OPTIONS, "score", "families", "seed", "device", "progress")
         _refuse(options | resampling, usable, "a given structure")
         subgroup = (*as_names(given), *as_names(by))
         graph = CausalGraph(
@@ -139,6 +140,7 @@ def effect(
         in_order = sorted(asked.treatments, key=lambda name: tier.get(name, 0))
         asked = asked._replace(treatments=tuple(in_order))
     question = asked.of_table(table, recipe)
+    question.expects_lines = options.get("families") == "linear"
     if "prior" not in options:  # which says what kind each variable is
         table = with_codes_as_states(
             table, question, TableOptions(**recipe.table_options).numeric or ()

@@ -94,6 +94,7 @@ class Question:
         treatments: In the order in which they act.
         asked: The subgroup as the user gave it.
         amounts: What each state of the outcome stands for, if its mean is wanted.
+        expects_lines: Whether a dose's effect is taken as straight unless the rows show a bend.
         group: Which of the subgroups of `by` this question is about, in words.
         levels: The control and then each treated level. `choose_levels` sets them.
         curve: The doses at which a curve is estimated.
@@ -109,6 +110,7 @@ class Question:
     mediator: str | None = None
     instruments: Names = ()
     amounts: Floats | None = None
+    expects_lines: bool = False
     group: str | None = None
     levels: tuple[Level, ...] = ()
     curve: tuple[Level, ...] = ()

@@ -110,7 +110,7 @@ class Results:
     ) -> "Figure":
         """Draw measures against a setting, with a series for each choice of the other settings.
 
-        The panels of one measure share their scale.
+        The panels of one measure share their scale, unless that would flatten them all.
 
         Args:
             x: The setting on the x axis. Default: the first setting that varies, trying `ess`,

@@ -1,7 +1,8 @@
 """Plots of series of runs: a measure's means against a setting, or its histograms.
 
 Runs that agree in every setting are averaged. Each combination of the settings that are neither on
-the x axis nor in the panels' titles is one series. The panels of one measure share their scale.
+the x axis nor in the panels' titles is one series. The panels of one measure share their scale,
+unless that would flatten them all.
 """
 
 import itertools
@@ -17,7 +18,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from jaxbn.plot.internal import new_figure, style, style_axes
 from jaxbn.sweep._columns import Row
 from jaxbn.sweep._labels import axis_title, named, named_groups
-from jaxbn.sweep._scales import scale_y, spans_decades
+from jaxbn.sweep._scales import scale_panels, spans_decades
 from jaxbn.sweep._summary import grouped, mean_and_deviation, values_in
 
 _MARKERS = "osD^vPX<>*"
@@ -47,26 +48,24 @@ def draw_series(
     figure = new_figure(width * across + 1, 3.1 * down + 0.4)
     legend: dict[str, Any] = {}
     for measure in y:
-        first: Axes | None = None
-        heights: list[float] = []
+        heights: dict[Axes, list[float]] = {}
         for part in parts:
-            ax = figure.add_subplot(down, across, len(figure.axes) + 1, sharey=first)
-            first = first or ax
+            ax = figure.add_subplot(down, across, len(figure.axes) + 1)
+            heights[ax] = []
             here = [
                 each._replace(rows=[r for r in each.rows if not panels or r[panels] == part[0]])
                 for each in series
             ]
             here = [each for each in here if each.rows]
             if x is None:
-                ax.sharex(first)
+                ax.sharex(next(iter(heights)))
                 legend |= _histogram(ax, here, measure, _finite(rows, measure))
             else:
-                legend |= _means(ax, here, x, measure, heights)
+                legend |= _means(ax, here, x, measure, heights[ax])
             if panels:
                 ax.set_title(named(panels, part[0]), size=style.FONT_SIZE)
             style_axes(ax, "y")
-        if first and heights:
-            scale_y(first, heights)
+        scale_panels(heights)
     if len(series) > 1:
         names = list(legend)[:_MOST_IN_LEGEND]
         figure.legend(

@@ -118,6 +118,18 @@ def test_intervals_allow_for_a_curve_that_the_rows_barely_show():
     assert held >= 32
 
 
+@pytest.mark.parametrize("known", [{"structure": "t -> y"}, {"tiers": [["t"], ["y"]]}])
+def test_a_dose_that_is_declared_straight_is_as_precise_as_least_squares(known):
+    t, noise = np.random.default_rng(1).normal(size=(2, 400))
+    table, levels = {"t": t, "y": t / 2 + noise}, {"treated": 1, "control": 0}
+    [straight], [open_] = (
+        effect(table, "t", "y", families=each, **levels, **known).effects
+        for each in ("linear", "auto")
+    )
+    width = 2 * 1.645 * noise.std() / t.std() / 400**0.5
+    assert width < straight.high - straight.low < 1.2 * width < open_.high - open_.low
+
+
 @pytest.mark.parametrize("cause", ["x", "sick"])
 def test_dropout_is_weighted_for(cause):
     rng = np.random.default_rng(0)

@@ -127,6 +127,12 @@ def test_the_panels_of_a_measure_share_their_axis():
     assert (kind, least < 1.5, most > 200.5) == ("log", True, True)
 
 
+def test_panels_that_one_scale_would_flatten_have_their_own():
+    results = made_up({"size": [100, 10_000], "ess": [1, 2]}, lambda r: r["size"] + r["ess"] / 10)
+    left, right = results.plot("ess", "kl", panels="size").axes
+    assert 100 < min(left.get_ylim()) < max(left.get_ylim()) < 101 < 10_000 < right.get_ylim()[0]
+
+
 def test_histograms_share_their_bins_and_axes():
     results = made_up({"size": [1, 100], "ess": 1})
     left, right = results.plot(kind="histogram", y="kl", panels="size").axes

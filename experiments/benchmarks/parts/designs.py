@@ -371,3 +371,10 @@ def s_shape(rng):
 def small_line(rng):
     """The same with a line, between the quartiles"""
     return small_trial(rng, lambda t: 0.3 * t, 7, 3)._replace(is_linear=True)
+
+
+@design
+def declared_line(rng):
+    """The same line, with `families="linear"`"""
+    study = small_line(rng)
+    return study._replace(options=study.options | {"families": "linear"})

@@ -285,17 +285,31 @@ def impute():
     return lambda: bn.inference.impute(network, data).probabilities.mean()
 
 
+# An earlier commit would read whole numbers as states.
+CREDIT_NUMBERS = [
+    "Seniority",
+    "Time",
+    "Age",
+    "Expenses",
+    "Income",
+    "Assets",
+    "Debt",
+    "Amount",
+    "Price",
+]
+
+
 @job("mixed columns with gaps, credit")
 def mixed_with_gaps():
     [path] = (REFERENCE / "tables").glob("credit_data*")
-    data = bn.read_table(path)
+    data = bn.read_table(path, numeric=CREDIT_NUMBERS)
     return lambda: bn.log_likelihood(bn.learn(data).network, data)
 
 
 @job("mixed columns, predict, credit")
 def mixed_predict():
     [path] = (REFERENCE / "tables").glob("credit_data*")
-    data = bn.read_table(path)
+    data = bn.read_table(path, numeric=CREDIT_NUMBERS)
     network = bn.learn(data, search="hill-climb").network
     return lambda: bn.predict(network, data, "Income").mean.mean()
 

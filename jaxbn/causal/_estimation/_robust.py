@@ -129,7 +129,7 @@ class _Design:
     """The stages of a question, the models of its treatments, and its targets."""
 
     def __init__(self, question: Question, terms: Terms, adjustment: Adjustment) -> None:
-        self.terms, self._question, names = terms, question, question.treatments
+        self.terms, self.question, names = terms, question, question.treatments
         self._assignments, stages = list[Assignment](), dict[Names, Names]()
         for i, (name, known) in enumerate(zip(names, adjustment.histories(names), strict=True)):
             self._assignments.append(Assignment(terms, name, (*known, *names[:i])))
@@ -141,7 +141,7 @@ class _Design:
         self.has_choices = question.is_dose or any(stages)
 
     def weighing(self, level: Level) -> Weighing:
-        levels, (_, expected) = (self._question.levels[0], level), self._population(level)
+        levels, (_, expected) = (self.question.levels[0], level), self._population(level)
         steps, chances = np.stack([self._steps(each) for each in levels], axis=1)
         weights = [self._weights(expected, each) for each in levels]
         return Weighing(steps, chances, np.array(weights))
@@ -151,13 +151,13 @@ class _Design:
         population, expected = self._population(of or level)
         levels = tuple(level[: len(stage.treatments)] for stage in self.stages)
         # A model gives exactly the mean of the very cases that had a level.
-        is_own = not self.has_choices or (self._question.estimand == "treated" and of is None)
+        is_own = not self.has_choices or (self.question.estimand == "treated" and of is None)
         weights = (0 * population if is_own else self._weights(expected, x) for x in levels)
         return _Target(levels, population, tuple(weights))
 
     def pair(self, level: Level, part: str | None) -> list[_Target]:
-        control = self._question.levels[0]
-        if not self._question.mediator:
+        control = self.question.levels[0]
+        if not self.question.mediator:
             return [self.target(control, of=level), self.target(level)]
         population, expected = self._population(level)
         # The mediator follows the first level, and the outcome the second.
@@ -192,10 +192,10 @@ class _Design:
     def _population(self, level: Level) -> tuple[Floats, Floats]:
         """[rows] the cases' shares in it, and about what their covariates would make those."""
         shares = expected = np.ones(len(self.terms.weights))
-        if self._question.estimand == "treated":
+        if self.question.estimand == "treated":
             shares, expected = self._assigned(level)
-        elif self._question.estimand == "overlap":  # Li, Morgan and Zaslavsky (2018)
-            (has, p), (other, q) = self._assigned(level), self._assigned(self._question.levels[0])
+        elif self.question.estimand == "overlap":  # Li, Morgan and Zaslavsky (2018)
+            (has, p), (other, q) = self._assigned(level), self._assigned(self.question.levels[0])
             # The shares have that expectation, and an error in the chances does not bias them.
             shares, expected = (has + other) * (has - p / (p + q)) ** 2, p * q / (p + q)
         return shares / (self.terms.weights @ shares), expected
@@ -242,4 +242,5 @@ class _Models:
 
     def _fitted(self, at: int, outcomes: Floats, link: Link) -> Fit:
         design, stage = self._design, self._design.stages[at]
-        return outcome_model(design.terms, outcomes, link, *stage, design.confounding(stage))
+        confounding, expects_lines = design.confounding(stage), design.question.expects_lines
+        return outcome_model(design.terms, outcomes, link, *stage, confounding, expects_lines)

@@ -63,9 +63,10 @@ def outcome_model(
     treatments: Names,
     covariates: Names,
     confounding: Sequence[Group],
+    expects_lines: bool = False,
 ) -> Fit:
     """A model for an effect. It holds the `confounding` groups, which predict the treatment."""
-    return _selected(terms, outcomes, link, treatments, covariates, confounding)
+    return _selected(terms, outcomes, link, treatments, covariates, confounding, expects_lines)
 
 
 def added_groups(fit: Fit) -> list[Group]:
@@ -84,6 +85,7 @@ def _selected(
     treatments: Names,
     covariates: Names,
     confounding: Sequence[Group] | None,
+    expects_lines: bool = False,
 ) -> Fit:
     free, lines = _free(terms, treatments), tuple(((name, "line"),) for name in covariates)
     width, joint = terms.width((*free, *lines)), terms.joint_state(covariates)
@@ -115,7 +117,7 @@ def _selected(
         terms.add(name, values, is_numeric=True)
         fit = _grown(fit, floors, treatments, (name, *covariates), joint)
     if confounding is not None:
-        fit = _with_room_to_bend(fit, treatments)
+        fit = _with_room_to_bend(fit, treatments, expects_lines)
     has_room = fit.n_parameters * _CASES_FOR_A_LINE <= fit.n_cases
     growth = _UNDERSMOOTHING if confounding is not None and has_room else 1.0
     variances = {k: v * (1 if v == floors.get(k) else growth) for k, v in fit.variances.items()}
@@ -140,16 +142,16 @@ def _grown(
     return fit
 
 
-def _with_room_to_bend(fit: Fit, treatments: Names) -> Fit:
+def _with_room_to_bend(fit: Fit, treatments: Names, expects_lines: bool) -> Fit:
     """A dose gets a spline in proportion to any bend that the rows show, or could be hiding."""
     variances, terms = dict(fit.variances), fit.terms
     information = float(terms.weights @ fit.slopes) / fit.unit
     for name in (name for name in treatments if "smooth" in terms.shapes(name)):
         straight, bent = _sizes_of_curve(fit, name)
-        plateau = _PLATEAU * straight
+        plateau = 0 if expects_lines else _PLATEAU * (straight - _CHANCE_BEND)
         hidden = min(plateau / 2, 1, (_SURELY_SEEN - plateau) / 4)
         spline = _SPLINE_FOR_A_BEND * min(max(bent - _CHANCE_BEND, hidden), _PLAIN_BEND)
-        for shape, size in (("smooth", spline), ("square", _SLIGHT_BEND)):
+        for shape, size in (("smooth", spline), ("square", 0 if expects_lines else _SLIGHT_BEND)):
             if size > 0:
                 group = (((name, shape),),)
                 variances[group] = max(variances.get(group, 0), min(size / information, FREE))

@@ -179,7 +179,9 @@ def _doubts(
         found.append(
             f"Only the search says that {treatment} does not affect {', '.join(guessed)}. {remedy}"
         )
-    affected = dag.descendants(treatment).intersection(dag.parents(outcome)) - reader.later
+    # A confounder whose arcs were learned backwards looks like a child of the outcome.
+    beside = {*dag.parents(outcome), *dag.children(outcome)}
+    affected = dag.descendants(treatment).intersection(beside) - reader.later
     if passed := sorted(affected.difference(undecided)) if own[0].adjustment else []:
         found.append(
             f"Only the search says that {treatment} affects {', '.join(passed)}, which is "

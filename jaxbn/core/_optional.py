@@ -6,6 +6,7 @@ from typing import Any
 from jaxbn.core._errors import JaxbnError
 
 _EXTRAS = {
+    "anywidget": "widget",
     "defusedxml": "excel",
     "distributed": "dask",
     "openpyxl": "excel",

@@ -293,3 +293,12 @@ def test_a_declared_step_that_confounds_the_mediator_is_refused():
     table = {"t": t, "l": step, "m": step + noise[1], "y": step + noise[2]}
     with pytest.raises(InputError, match="'t' affects 'l', which acts on both"):
         effect(table, "t", "y", mediator="m", tiers=[*zip("tlmy")], search="hill-climb")
+
+
+def test_a_column_that_only_the_search_places_after_the_outcome_is_named():
+    rng = np.random.default_rng(0)
+    t = rng.integers(2, size=1000)
+    y = t + rng.normal(size=1000)
+    table = {"t": t, "y": y, "u": y + rng.normal(size=1000)}
+    found = effect(table, "t", "y", require=[("t", "y")], replicates=0)
+    assert any("Only the search says that t affects u" in each for each in found.cautions)

@@ -300,5 +300,5 @@ def test_a_column_that_only_the_search_places_after_the_outcome_is_named():
     t = rng.integers(2, size=1000)
     y = t + rng.normal(size=1000)
     table = {"t": t, "y": y, "u": y + rng.normal(size=1000)}
-    found = effect(table, "t", "y", require=[("t", "y")], replicates=0)
+    found = effect(table, "t", "y", require=[("t", "y")], replicates=2)
     assert any("Only the search says that t affects u" in each for each in found.cautions)

@@ -8,7 +8,7 @@ That is decided once for each distinct value, and the rows are coded by looking 
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -32,14 +32,11 @@ from jaxbn.io._tables._kinds import Kind, kind_of
 from jaxbn.io._tables._labels import MISSING_STATE, clean
 from jaxbn.io._tables._numeric import NumericColumns
 from jaxbn.io._tables._options import (
-    GROUP_COLUMN,
-    INTERVENTION_COLUMN,
-    WEIGHT_COLUMN,
     TableOptions,
     option,
 )
 from jaxbn.io._tables._raw import RawTable, position_type
-from jaxbn.io._tables._roles import read_groups, read_interventions, read_weights
+from jaxbn.io._tables._roles import complete_rows, with_roles
 from jaxbn.io._tables._states import (
     States,
     binned_states,
@@ -48,7 +45,7 @@ from jaxbn.io._tables._states import (
     why_not_discrete,
 )
 from jaxbn.io._tables._suspects import check_codes, notice_edges, notice_repeated_identifier
-from jaxbn.io._tables._weights import check_counts, weighed, with_weight_kind
+from jaxbn.io._tables._weights import weighed, with_weight_kind
 
 _Column = tuple[Cells, States | None]
 _ABOUT_CELLS = ("discrete", "as_typed", "also_missing")
@@ -68,10 +65,10 @@ def code_table(
         raise InputError(f"{table.source} has no {'rows' if table.columns else 'columns'}")
     table, rules = _with_domain_names(table, options), bin_rules(options.bins)
     _check_names(table, options, rules)
-    table = with_weight_kind(_with_roles(table, options), options)
+    table = with_weight_kind(with_roles(table, options), options)
     coder = _Coder(table, options, rules)
     if options.drop_incomplete:
-        coder.table = _complete_rows(table, coder.complete())
+        coder.table = complete_rows(table, coder.complete())
     data = weighed(coder.dataset(bin_rows), table)
     data = data.with_metadata(groups=coder.table.groups, n_left_out=coder.table.n_left_out)
     if table.groups is None and options.domain is None:
@@ -111,53 +108,6 @@ def _check_names(table: RawTable, options: TableOptions, rules: dict[str, BinRul
             f"column {options.groups!r} holds the groups, so it is no variable and cannot be "
             "numeric or have bins or states; copy the column to use it as both"
         )
-
-
-def _with_roles(table: RawTable, options: TableOptions) -> RawTable:
-    """The table with its weights, interventions and groups read, and their columns gone."""
-
-    def column_for(given: str | None, reserved: str, role: str) -> str | None:
-        taken = (*options.drop, *(options.columns or ()), *(options.domain or ()))
-        if given is not None or reserved not in table.columns or reserved in taken:
-            return given
-        notify(f"{table.source}: column {reserved!r} holds the {role}")
-        return reserved
-
-    def typed(name: str, states: Iterable[str] = ()) -> Cells:
-        return Cells(table, name, options, states, as_typed=True)
-
-    weight = column_for(options.weights, WEIGHT_COLUMN, "weights")
-    setting = column_for(options.interventions, INTERVENTION_COLUMN, "interventions")
-    group = column_for(options.groups, GROUP_COLUMN, "groups")
-    roles = [name for name in (weight, setting, group) if name is not None]
-    if group is not None:
-        if options.drop_incomplete:
-            table = _complete_rows(table, ~typed(group).missing_rows())
-        table = replace(table, groups=read_groups(typed(group)))
-    weights, intervened = table.weights, dict(table.intervened)
-    if weight is not None:
-        own = read_weights(typed(weight))
-        if options.weight_kind is None:
-            check_counts(own, weight, table, roles)
-        weights = own * (1 if weights is None else weights)
-    if setting is not None:
-        for name, rows in read_interventions(typed(setting, table.columns), roles).items():
-            intervened[name] = rows | intervened.get(name, False)
-    columns = {name: load for name, load in table.columns.items() if name not in roles}
-    return replace(table, columns=columns, weights=weights, intervened=intervened)
-
-
-def _complete_rows(table: RawTable, complete: Bools) -> RawTable:
-    if not complete.any():
-        raise InputError(f"{table.source} has no complete row to keep: {option('drop_incomplete')}")
-    if complete.all():
-        return table
-    notify(
-        f"{table.source}: {np.sum(~complete):,} of {len(complete):,} rows are incomplete, and "
-        "are left out"
-    )
-    n_left_out = table.n_left_out + int(np.sum(~complete))
-    return replace(table.take(np.flatnonzero(complete)), n_left_out=n_left_out)
 
 
 class _Coder:

@@ -6,17 +6,74 @@ A cell of the intervention column lists the variables that were set in its row, 
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from jaxbn.core.internal import Bools, Floats, Groups, unknown
+from jaxbn.core import InputError
+from jaxbn.core.internal import Bools, Floats, Groups, notify, unknown
 from jaxbn.io._tables._cells import Cells
 from jaxbn.io._tables._labels import without_point_zero
-from jaxbn.io._tables._options import option
+from jaxbn.io._tables._options import (
+    GROUP_COLUMN,
+    INTERVENTION_COLUMN,
+    WEIGHT_COLUMN,
+    TableOptions,
+    option,
+)
+from jaxbn.io._tables._raw import RawTable
+from jaxbn.io._tables._weights import check_counts
 
 _BETWEEN_NAMES = re.compile(r"[,;|+]")
 _POSITION = re.compile(r"\d{1,9}", re.ASCII)
+
+
+def with_roles(table: RawTable, options: TableOptions) -> RawTable:
+    """The table with its weights, interventions and groups read, and their columns gone."""
+
+    def column_for(given: str | None, reserved: str, role: str) -> str | None:
+        taken = (*options.drop, *(options.columns or ()), *(options.domain or ()))
+        if given is not None or reserved not in table.columns or reserved in taken:
+            return given
+        notify(f"{table.source}: column {reserved!r} holds the {role}")
+        return reserved
+
+    def typed(name: str, states: Iterable[str] = ()) -> Cells:
+        return Cells(table, name, options, states, as_typed=True)
+
+    weight = column_for(options.weights, WEIGHT_COLUMN, "weights")
+    setting = column_for(options.interventions, INTERVENTION_COLUMN, "interventions")
+    group = column_for(options.groups, GROUP_COLUMN, "groups")
+    roles = [name for name in (weight, setting, group) if name is not None]
+    if group is not None:
+        if options.drop_incomplete:
+            table = complete_rows(table, ~typed(group).missing_rows())
+        table = replace(table, groups=read_groups(typed(group)))
+    weights, intervened = table.weights, dict(table.intervened)
+    if weight is not None:
+        own = read_weights(typed(weight))
+        if options.weight_kind is None:
+            check_counts(own, weight, table, roles)
+        weights = own * (1 if weights is None else weights)
+    if setting is not None:
+        for name, rows in read_interventions(typed(setting, table.columns), roles).items():
+            intervened[name] = rows | intervened.get(name, False)
+    columns = {name: load for name, load in table.columns.items() if name not in roles}
+    return replace(table, columns=columns, weights=weights, intervened=intervened)
+
+
+def complete_rows(table: RawTable, complete: Bools) -> RawTable:
+    if not complete.any():
+        raise InputError(f"{table.source} has no complete row to keep: {option('drop_incomplete')}")
+    if complete.all():
+        return table
+    notify(
+        f"{table.source}: {np.sum(~complete):,} of {len(complete):,} rows are incomplete, and "
+        "are left out"
+    )
+    n_left_out = table.n_left_out + int(np.sum(~complete))
+    return replace(table.take(np.flatnonzero(complete)), n_left_out=n_left_out)
 
 
 def read_weights(cells: Cells) -> Floats:

@@ -44,6 +44,8 @@ been found."""
 _PLATEAU, _SURELY_SEEN = 0.055, 12
 """A plateau or an S-shape has about this share of its line's size, and below the second size it
 often goes unseen."""
+_CORNERS, _PLAIN_CORNER = 20, 4
+"""The variance and the largest size for a rough spline, as a smooth one rounds off a kink."""
 _SLIGHT_BEND = 0.3
 """The size that a dose's square is always allowed."""
 
@@ -150,8 +152,13 @@ def _with_room_to_bend(fit: Fit, treatments: Names, expects_lines: bool) -> Fit:
         straight, bent = _sizes_of_curve(fit, name)
         plateau = 0 if expects_lines else _PLATEAU * (straight - _CHANCE_BEND)
         hidden = min(plateau / 2, 1, (_SURELY_SEEN - plateau) / 4)
-        spline = _SPLINE_FOR_A_BEND * min(max(bent - _CHANCE_BEND, hidden), _PLAIN_BEND)
-        for shape, size in (("smooth", spline), ("square", 0 if expects_lines else _SLIGHT_BEND)):
+        bend = max(bent - _CHANCE_BEND, hidden)
+        sizes = {
+            "smooth": _SPLINE_FOR_A_BEND * min(bend, _PLAIN_BEND),
+            "rough": _CORNERS * min(bend, _PLAIN_CORNER),
+            "square": 0 if expects_lines else _SLIGHT_BEND,
+        }
+        for shape, size in sizes.items():
             if size > 0:
                 group = (((name, shape),),)
                 variances[group] = max(variances.get(group, 0), min(size / information, FREE))
